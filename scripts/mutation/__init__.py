@@ -1,0 +1,1 @@
+"""Mutation testing with the C cases, which cargo-mutants cannot run itself."""
