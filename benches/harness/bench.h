@@ -352,6 +352,7 @@ static inline int bench_main(int argc, char **argv, const struct workload *table
         unit = special[i].unit;
         warm = special[i].warm;
     }
+    if (getenv("BENCH_NO_WARM_UP")) warm = 0;
     for (int64_t start = now_ns(); warm && now_ns() - start < 200000000;) run_pass(table);
     do {
         printf("%s %.2f %s\n", argv[1], run_pass(table), unit);

@@ -26,6 +26,22 @@ FIELD_PEERS = ["asio-field", "dotnet", "libuv-field", "pthread-field", "tbb-fiel
 PEER_WORKLOAD = {"foreach_by_range": "foreach_range"}
 # A workload with this suffix runs pinned to one CPU.
 ONE_CPU = "@1cpu"
+# With this suffix, each sample is the first pass of a new process.
+FIRST_PASS = "@first"
+
+LOAD_PROOF = {"blocking", "blocking_hint", "delay_bytes", "footprint"}
+PERIODIC = {
+    "poll_cpu",
+    "poll_devices",
+    "poll_period",
+    "poll_blocking",
+    "poll_threads",
+    "tick_cpu",
+    "tick_late",
+    "realtime_late",
+}
+# These never have a warm-up, so each sample takes a new process.
+COLD = LOAD_PROOF | PERIODIC | {"mixed", "latency", "timeline"}
 
 
 def library_of(program: str) -> str:
@@ -111,6 +127,16 @@ def each(workloads: list[str], programs: list[str]) -> Plan:
     return dict.fromkeys(workloads, programs)
 
 
+def with_first_passes(plan: Plan) -> Plan:
+    """Follows each row that has a warm-up with the same row without one, for C and the peers."""
+    both: Plan = {}
+    for workload, programs in plan.items():
+        both[workload] = programs
+        if workload not in COLD:
+            both[workload + FIRST_PASS] = [name for name in programs if INTERFACE.get(name, "C") == "C"]
+    return both
+
+
 def sizes_of(sweeps: dict[str, list[int]]) -> list[str]:
     return [f"{name}:{n}" for name, sizes in sweeps.items() for n in sizes]
 
@@ -118,8 +144,8 @@ def sizes_of(sweeps: dict[str, list[int]]) -> list[str]:
 FIELD_PROGRAMS = ["c-field", *FIELD_PEERS]
 TABLE_PROGRAMS = ["c-table", "cpp-table", "csharp", *PEERS]
 SUITES = {
-    "table": Suite(each([name for name in TARGETS if name not in FIELD], TABLE_PROGRAMS)),
-    "field": Suite(each(FIELD, [*FIELD_PROGRAMS, "cpp-field"])),
+    "table": Suite(with_first_passes(each([name for name in TARGETS if name not in FIELD], TABLE_PROGRAMS))),
+    "field": Suite(with_first_passes(each(FIELD, [*FIELD_PROGRAMS, "cpp-field"]))),
     "framework": Suite(each(documented("Beside .NET's own schedulers") + FIELD, ["csharp", "framework"])),
     "field_sweeps": Suite(each(sizes_of(FIELD_SWEEPS), FIELD_PROGRAMS), rounds=1),
     "field_one_cpu": Suite(each([name + ONE_CPU for name in FIELD], FIELD_PROGRAMS), rounds=1),
@@ -174,7 +200,7 @@ def find(name: str) -> tuple[str, Plan]:
         plan = {
             workload: programs
             for workload, programs in content.plan.items()
-            if name in (workload, workload.split(":")[0])
+            if name in (workload, workload.removesuffix(FIRST_PASS).split(":")[0])
         }
         if plan:
             return suite, plan

@@ -18,22 +18,9 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import TypedDict
 
-from .catalog import INTERFACE, ONE_CPU, Plan
+from .catalog import COLD, FIRST_PASS, INTERFACE, LOAD_PROOF, Plan
 from .programs import Machine, Pass, Program, Unsupported
 
-LOAD_PROOF = {"blocking", "blocking_hint", "delay_bytes", "footprint"}
-PERIODIC = {
-    "poll_cpu",
-    "poll_devices",
-    "poll_period",
-    "poll_blocking",
-    "poll_threads",
-    "tick_cpu",
-    "tick_late",
-    "realtime_late",
-}
-# These have no warm-up, so each sample takes a new process.
-COLD = LOAD_PROOF | PERIODIC | {"mixed", "latency", "timeline"}
 # These measure memory, sleeps or long jobs, so samples from either state are compared.
 STATE_PROOF = COLD | {"timer_late", "idle_cpu", "trickle_cpu", "unbalanced"}
 # A peer this many times behind the best, in the same state, cannot be the best: it runs no more.
@@ -70,8 +57,8 @@ def peer_medians(row: Row) -> dict[str, float]:
 
 
 def family(workload: str) -> str:
-    """The sizes of a sweep are compared with each other, as are a row's runs on all CPUs and on one."""
-    return workload.removesuffix(ONE_CPU).split(":")[0]
+    """The sizes of a sweep are compared with each other, as are a row's runs with and without a suffix."""
+    return workload.split("@")[0].split(":")[0]
 
 
 @dataclass(frozen=True)
@@ -184,7 +171,7 @@ class Contest:
         if cell not in self.warm:
             self.warm[cell] = self.machine.start(name, workload)
         program = self.warm[cell]
-        if self.name in COLD:
+        if self.name in COLD or workload.endswith(FIRST_PASS):
             try:
                 return program.run_pass()
             finally:

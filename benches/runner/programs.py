@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from .catalog import INTERFACE, ONE_CPU, PEER_WORKLOAD
+from .catalog import FIRST_PASS, INTERFACE, ONE_CPU, PEER_WORKLOAD
 
 UNSUPPORTED = 3
 TIMEOUT_S = 90
@@ -38,11 +38,16 @@ class Program:
     """A process that warms up for one workload, and then makes a measured pass whenever it is asked."""
 
     def __init__(self, path: Path, workload: str) -> None:
-        name = workload.removesuffix(ONE_CPU)
-        pin = ["taskset", "-c", str(min(os.sched_getaffinity(0)))] if name != workload else []
+        name = workload.split("@")[0]
+        pin = ["taskset", "-c", str(min(os.sched_getaffinity(0)))] if workload.endswith(ONE_CPU) else []
+        cold = {"BENCH_NO_WARM_UP": "1"} if workload.endswith(FIRST_PASS) else {}
         self.name = name if path.name in INTERFACE else PEER_WORKLOAD.get(name, name)
         self.process = subprocess.Popen(
-            [*pin, str(path), self.name, "--repeat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
+            [*pin, str(path), self.name, "--repeat"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+            env=os.environ | cold,
         )
         self.passes = 0
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from .catalog import INTERFACE, ONE_CPU, TARGETS, WORKERS, library_of
+from .catalog import FIRST_PASS, INTERFACE, ONE_CPU, TARGETS, WORKERS, library_of
 from .measure import Results, Row, family, median, peer_medians
 
 CLIFF = 2
@@ -58,19 +58,22 @@ def best_peer(row: Row) -> str:
 
 
 def side_by_side(results: Results, ours: Sequence[str] = ("c-table", "cpp-table", "csharp")) -> Table:
-    """The first of `ours` is the C program. Rows of ticks also show how late those were."""
-    verdicts = ["best peer / C", "target", "met"]
+    """The first of `ours` is the C program. A target is met if the worse of its two ratios meets it."""
+    verdicts = ["best peer / C", "in a first pass", "target", "met"]
     yield ["workload", "unit", "CPUs", "best peer", "its median", *map(label, ours), *verdicts]
     for workload, row in results.items():
-        best = best_peer(row)
-        achieved, target = ratio(row, ours[0]), TARGETS.get(workload)
+        if workload.endswith(FIRST_PASS):
+            continue
+        best, target = best_peer(row), TARGETS.get(workload)
+        ratios = [ratio(each, ours[0]) for each in (row, results.get(workload + FIRST_PASS, {}))]
+        achieved = min(filter(None, ratios), default=None)
         yield [
             f"`{workload}`",
             unit(row),
             state(row),
             label(best),
             *(cell(row, program) for program in [best, *ours]),
-            f"{achieved:.2f}x" if achieved else "-",
+            *(f"{each:.2f}x" if each else "-" for each in ratios),
             f"{target:g}x" if target else "-",
             ("yes" if achieved >= target else "no") if achieved and target else "-",
         ]

@@ -113,6 +113,7 @@ static unsafe class Harness
     /// <summary>Prints one pass, and with `repeat` another for each line of input.</summary>
     public static void Measure(string name, Func<double> pass, string unit, bool warm, bool repeat)
     {
+        warm &= Environment.GetEnvironmentVariable("BENCH_NO_WARM_UP") is null;
         // Longer than the native programs' warm-up, so that tiered compilation can finish.
         for (long start = Now(); warm && Now() - start < 1_500_000_000;) RunPass(pass);
         do Console.WriteLine($"{name} {RunPass(pass):F2} {unit}");

@@ -294,6 +294,7 @@ pub fn bench_main(table: &[Workload]) {
         FINISHED.store(0, Relaxed);
         pass()
     };
+    let warm = warm && std::env::var_os("BENCH_NO_WARM_UP").is_none();
     let start = Instant::now();
     while warm && start.elapsed() < Duration::from_millis(200) {
         run_pass();
