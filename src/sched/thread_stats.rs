@@ -1,7 +1,7 @@
 //! What each thread is doing, published for the watchdog, the pool's monitor and snapshots.
 //!
 //! Only its own thread writes these atomics, so counting needs no atomic operation. They are all Relaxed
-//! and pair with nothing: readers take samples.
+//! and pair with nothing, since readers take samples. Only `put_stamp_back` and `current_job` are ordered.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use crate::runtime::name::Name;
 use crate::runtime::{threads, timers};
 use crate::sync::Priority;
 use crate::sys;
-use crate::sys::sync::{AtomicU8, AtomicU64, AtomicUsize, Mutex, Relaxed, global};
+use crate::sys::sync::{AtomicU8, AtomicU64, AtomicUsize, Mutex, Relaxed, SeqCst, global};
 use crate::time::Instant;
 
 /// A number that one thread writes and any thread reads.
@@ -105,6 +105,11 @@ impl ThreadStats {
         Instant::from_nanos(self.stamp.get())
     }
 
+    /// For a thread that has ended a turn inside an older job. Whoever reads this stamp also sees that end.
+    pub(super) fn put_stamp_back(&self, stamp: Instant) {
+        self.stamp.0.store(stamp.as_nanos(), SeqCst);
+    }
+
     /// Stays the same for as long as the thread is in one job.
     pub fn progress(&self) -> u64 {
         self.jobs_run.get() + self.turns.get()
@@ -125,11 +130,10 @@ impl ThreadStats {
 
     /// `current`, and when its job began: after a run of quick jobs that may be early, by at most that run.
     ///
-    /// `None` too if the thread changes its turn meanwhile. A lane over the inline scheduler puts the stamp back
-    /// after its turn, so the stamp may then be that of a far older job.
+    /// `None` too if the thread changes its turn meanwhile, since the stamp may then be another job's.
     pub fn current_job(&self) -> Option<(Id, Instant)> {
         let turns = self.turns.get();
-        let job = (self.current()?, self.stamp());
+        let job = (self.current()?, Instant::from_nanos(self.stamp.0.load(SeqCst)));
         self.sample_at.set(0);
         (self.turns.get() == turns && self.current() == Some(job.0)).then_some(job)
     }

@@ -68,7 +68,7 @@ pub(in crate::sched) fn take_turn(lane: &SchedulerRef) -> Ran {
         };
         turn.run(share_thread, |_| {});
         if let Some(stamp) = outer_stamp {
-            stats.stamp.set(stamp.as_nanos());
+            stats.put_stamp_back(stamp);
         }
         turn.end()
     })

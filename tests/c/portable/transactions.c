@@ -212,7 +212,7 @@ JOB_FN(await_work_on_the_lane) {
 
 SIMULATED_FOR(SERIAL, and_despite_other_work_that_waits_on_the_same_lane) {
     lane = device = DEVICE();
-    REPEAT(depth, 2) {
+    for (int depth = 0; depth < 2; depth++) {
         restart_clock();
         lane = new_lane(lane, NULL);
         begin(await_work_on_the_lane, NULL);
