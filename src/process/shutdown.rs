@@ -38,7 +38,7 @@ pub fn shut_down_all(deadline: Instant) -> Result {
     // Work that is ending can start more, so each round cancels whatever there is by then.
     loop {
         let roots = tree::roots(usize::MAX);
-        roots.iter().for_each(|root| root.begin_shutdown(Phase::Cancelling));
+        roots.iter().for_each(|root| root.begin_shutdown(Phase::Cancelling, deadline));
         cancel_waits(&roots);
         pause = (pause * 2).min(MAX_PAUSE);
         for root in roots.iter().filter(|_| waits) {

@@ -16,7 +16,7 @@ use crate::sys::sync::SeqCst;
 use crate::task::{Cause, OutcomeRef, Promise, TaskRef, WaitEdge};
 use crate::time::{Duration, Instant, RealInstant};
 
-/// How long a call goes on ending jobs before it leaves the rest to a helper, so that it keeps its timeout.
+/// How long a call goes on ending jobs before it leaves the rest to a helper.
 const SWEEP_SLICE: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -116,11 +116,16 @@ macro_rules! deref_to_scheduler {
 deref_to_scheduler!(CloseGuard, KeepAlive);
 
 /// Takes the steps here for a moment, and the rest on a helper.
-fn sweep(mut steps: impl Iterator<Item = ()> + Send + 'static) {
+fn sweep(steps: impl Iterator<Item = ()> + Send + 'static) {
+    sweep_by(RealInstant::NEVER, steps);
+}
+
+/// The same, and the moment is over by `limit`.
+fn sweep_by(limit: RealInstant, mut steps: impl Iterator<Item = ()> + Send + 'static) {
     /// Between two readings of the clock.
     const STEPS: usize = 256;
     let slice = if threads::role() == Role::Dispatcher { Duration::ZERO } else { SWEEP_SLICE };
-    let deadline = RealInstant::after(slice);
+    let deadline = limit.min(RealInstant::after(slice));
     while steps.nth(STEPS).is_some() {
         if deadline.has_passed() {
             return helpers::run(move || steps.for_each(drop));
@@ -404,16 +409,21 @@ impl SchedulerRef {
     }
 
     /// `phase` is `Draining` or `Cancelling`. The whole tree stops taking work before any job is ended.
-    pub fn begin_shutdown(&self, phase: Phase) {
+    /// `deadline` is that of the caller's wait, or `PAST` if it makes none.
+    pub fn begin_shutdown(&self, phase: Phase, deadline: Instant) {
+        let limit = if deadline == Instant::PAST { RealInstant::NEVER } else { deadline.as_real_timeout() };
         let mut changed = Vec::new();
         self.raise_phase(phase, &mut changed);
-        sweep(changed.into_iter().flat_map(|member| {
-            let steps = member.ending_jobs();
-            steps.chain(std::iter::once_with(move || {
-                member.lift_pauses();
-                member.hurry_connections(|| true);
-            }))
-        }));
+        sweep_by(
+            limit,
+            changed.into_iter().flat_map(|member| {
+                let steps = member.ending_jobs();
+                steps.chain(std::iter::once_with(move || {
+                    member.lift_pauses();
+                    member.hurry_connections(|| true);
+                }))
+            }),
+        );
     }
 
     /// The guards keep a tree whole until all of it has been told.
@@ -436,7 +446,7 @@ impl SchedulerRef {
             if deadline != Instant::PAST {
                 deadlock::check_shutdown(&this)?;
             }
-            this.begin_shutdown(phase);
+            this.begin_shutdown(phase, deadline);
             let (closed, root) = (this.closed(), this.root());
             let must_pump = || {
                 cx.holds_nothing()

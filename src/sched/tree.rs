@@ -6,6 +6,7 @@ use crate::raw::{List, SpinLock};
 use crate::runtime::services::ServiceGuard;
 use crate::runtime::trampoline;
 use crate::sys::sync::{Mutex, global};
+use crate::time::Instant;
 
 /// The header states this.
 const MAX_LANE_DEPTH: u8 = 64;
@@ -55,7 +56,7 @@ pub(super) fn adopt(scheduler: &SchedulerRef) -> Result<CloseGuard> {
     if let Some(phase) =
         scheduler.parent.as_ref().map(|parent| parent.phase()).filter(|&phase| phase != Phase::Open)
     {
-        scheduler.begin_shutdown(phase);
+        scheduler.begin_shutdown(phase, Instant::PAST);
     }
     Ok(unready)
 }

@@ -128,8 +128,6 @@ CASE_FOR(NATIVE | DEDICATED | LANE, time_for_which_the_process_was_frozen_is_no_
 
 /* These compare one thread's CPU time with another stretch of CPU time, which load does not change. */
 enum { BACKLOG = 200000 };
-/* For so long a shutdown ends jobs itself, before it leaves the rest to a helper. */
-#define OWN_SHARE TL_MS(20)
 
 static uint64_t read_clock(clockid_t clock) {
     struct timespec time;
@@ -146,7 +144,7 @@ static void check_caller_does_not_end_the_backlog(tl_status (*shut_down)(tl_sche
     for (int i = 0; i < BACKLOG; i++) OK(tl_submit(device, never_job, &runs, JOB(.done = count_done), NULL));
     uint64_t submitted = own_cpu_time();
     GIVES(shut_down(device), TL_UNFINISHED);
-    CHECK_AT_MOST(own_cpu_time() - submitted, OWN_SHARE + (submitted - began) / 4);
+    CHECK_AT_MOST(own_cpu_time() - submitted, (submitted - began) / 4);
     AWAIT(&runs, BACKLOG);
     let_go(holder);
 }
