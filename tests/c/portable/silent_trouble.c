@@ -190,6 +190,47 @@ CASE_FOR(WATCHED, job_that_ends_soon_after_its_stop_is_no_stall) {
 
 JOB_FN(fail_with_message) { return tl_job_fail(job, 110, arg); }
 
+static void check_last_failure_is(const char *message) {
+    CHECK_CONTAINS(dump(TL_FORMAT_TEXT), message);
+    const char *value = field_of_device("\"last_failure\":");
+    const char *found = strstr(value, message), *next_scheduler = strstr(value, "\"last_failure\":");
+    CHECK_CONTAINS(value, message);
+    CHECK(!next_scheduler || found < next_scheduler);
+}
+
+CASE_FOR(EVERY_KIND, last_failure_that_nobody_saw_shows_in_the_dump) {
+    tl_task *task = NULL;
+    scheduler = timeline_device();
+    flush(scheduler);
+    CHECK(starts_with(field_of_device("\"last_failure\":"), "null"));
+
+    OK(tl_submit(scheduler, fail_with_message, "no handle", NULL, NULL));
+    settle();
+    check_last_failure_is("no handle");
+
+    OK(tl_submit(scheduler, fail_with_message, "never looked at", NULL, &task));
+    settle();
+    tl_task_release(task);
+    settle();
+    check_last_failure_is("never looked at");
+    CHECK(!strstr(dumped, "no handle"));
+
+    every(scheduler, HOUR, fail_with_message, "failed tick", NULL);
+    settle();
+    flush(scheduler);
+    check_last_failure_is("failed tick");
+}
+
+CASE_FOR(DEDICATED, each_scheduler_has_its_own_last_failure) {
+    scheduler = timeline_device();
+    OK(tl_submit(scheduler, fail_with_message, "of the first", NULL, NULL));
+    settle();
+    OK(tl_submit(new_dedicated(NULL), fail_with_message, "of the second", NULL, NULL));
+    settle();
+    check_last_failure_is("of the first");
+    CHECK_CONTAINS(dumped, "of the second");
+}
+
 CASE_FOR(POOL | DEDICATED, periodic_job_counts_every_failure_and_keeps_the_first_16) {
     enum { TICKS = 100, KEPT = 16 };
     tl_task *poll = every(timeline_device(), TL_SECONDS(1), fail_with_message, "no answer", NULL);
