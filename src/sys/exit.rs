@@ -23,6 +23,8 @@ local! {
 ///
 /// It does not run when the process exits, nor in a broken child. False means that it will never run: the
 /// system is out of resources, or the thread is too far into its exit.
+///
+/// On macOS the main thread's exit never runs it, and any other thread's call of `exit` does.
 pub fn at_thread_exit(function: fn()) -> bool {
     FUNCTIONS.with(|functions| {
         if functions[0].get().is_none() && !watch_thread_exit() {

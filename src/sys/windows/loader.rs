@@ -30,6 +30,7 @@ pub static GET_THREAD_DESCRIPTION: OnceLock<Option<GetThreadDescription>> = Once
 static EXIT_SLOT: AtomicU32 = AtomicU32::new(TLS_OUT_OF_INDEXES);
 
 /// The section sorts before the standard library's `.CRT$XLB`, so thread-locals are intact when this runs.
+/// With MinGW, that needs a standard library that frees them there, and not earlier from a fiber-local slot.
 #[used]
 #[unsafe(link_section = ".CRT$XLAB")]
 static CALLBACK: extern "system" fn(*mut c_void, u32, *mut c_void) = on_loader_event;
