@@ -22,10 +22,14 @@ pub fn check_health(stuck_for: Duration) -> Result {
         });
         busy.iter().find_map(|thread| {
             let (current, began) = thread.current_job()?;
-            let scheduler = schedulers.iter().find(|scheduler| scheduler.id() == current)?;
-            let is_exclusive =
-                matches!(scheduler.kind, Kind::Dedicated | Kind::Lane) && scheduler.stands_for().is_none();
-            is_exclusive.then(|| held(scheduler, *thread.job_name.lock(), began)).flatten()
+            // A job of a loop or a custom scheduler also holds the dedicated thread that it runs on. Lanes are
+            // listed after their parents, so the search from the end prefers a lane to its thread.
+            let scheduler = schedulers.iter().rfind(|scheduler| {
+                (scheduler.id() == current || scheduler.id() == thread.home())
+                    && matches!(scheduler.kind, Kind::Dedicated | Kind::Lane)
+                    && scheduler.stands_for().is_none()
+            })?;
+            held(scheduler, *thread.job_name.lock(), began)
         })
     };
     let of_scheduler = |scheduler: &SchedulerRef| {
