@@ -1604,8 +1604,9 @@ tl_status tl_sleep(uint64_t duration);
  * repeats, and `tl_now` never goes back.
  *
  * After 10 real seconds with no progress, that thread's wait gives `TL_WOULD_DEADLOCK` and names what is
- * running; so does a wait with no timeout after 60 real seconds. A change ends the library's idle threads,
- * as `tl_shutdown_all` does. `TL_INVALID_ARGUMENT`: a scheduler that the host made is open, or a timer is armed.
+ * running; so does a wait with no timeout after 60 real seconds. As `tl_shutdown_all` does, a change ends
+ * the library's idle threads and cancels every socket wait and limiter wait. `TL_INVALID_ARGUMENT`: a scheduler
+ * that the host made is open, the default pool has work, a timer is armed, or the caller is a job or a callback.
  */
 tl_status tl_clock_simulate(tl_bool on);
 

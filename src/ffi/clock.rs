@@ -33,8 +33,9 @@ pub extern "C" fn tl_sleep(duration: u64) -> tl_status {
 /// repeats, and `tl_now` never goes back.
 ///
 /// After 10 real seconds with no progress, that thread's wait gives `TL_WOULD_DEADLOCK` and names what is
-/// running; so does a wait with no timeout after 60 real seconds. A change ends the library's idle threads,
-/// as `tl_shutdown_all` does. `TL_INVALID_ARGUMENT`: a scheduler that the host made is open, or a timer is armed.
+/// running; so does a wait with no timeout after 60 real seconds. As `tl_shutdown_all` does, a change ends
+/// the library's idle threads and cancels every socket wait and limiter wait. `TL_INVALID_ARGUMENT`: a scheduler
+/// that the host made is open, the default pool has work, a timer is armed, or the caller is a job or a callback.
 #[unsafe(no_mangle)]
 pub extern "C" fn tl_clock_simulate(on: tl_bool) -> tl_status {
     status(|| process::simulate(on != 0))
