@@ -23,6 +23,7 @@ impl JobRef {
     /// Whether this round has taken an id. For the job's owner.
     #[inline(always)]
     pub(super) fn has_id(&self) -> bool {
+        // Relaxed, here and in the two stores below: the job's lock orders one owner before the next.
         self.has_id.load(Relaxed)
     }
 

@@ -16,7 +16,7 @@ use crate::task::{Cause, Task, WaitEdge};
 /// `device` is the scheduler whose connection has broken.
 pub(super) fn cancel(device: &SchedulerRef) {
     let mut search = Search { waiters: deadlock::waiters(), pending: Vec::new() };
-    // The references keep the addresses theirs.
+    // Each reference keeps its object's address, the key, from being reused.
     let mut seen = IntMap::default();
     seen.insert(device.id(), device.erased().clone());
     search.add_users(device);

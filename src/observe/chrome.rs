@@ -23,7 +23,7 @@ struct Trace<'a, 'b> {
     threads: Vec<(Label<'a>, u64)>,
 }
 
-/// The same for the marks of one counter, of one job, or of equal posts.
+/// A key that is equal for the marks of one counter, of one job, or of equal posts.
 fn subject(mark: &Mark) -> (u64, bool, u64) {
     let is_counter = is_counter(mark);
     (mark.scheduler.number, is_counter, if is_counter { mark.kind as u64 } else { mark.number })

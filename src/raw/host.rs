@@ -1,4 +1,5 @@
-//! The host's functions, each bound to the pointer that it was given with. All host code is called from here.
+//! The host's functions, each bound to the pointer that it was given with. All host code is called from
+//! here, except the event handler and the `write` of a dump or a trace, which `ffi` wraps in closures.
 //!
 //! Only `ffi` can vouch for a function, so each constructor is unsafe and each call is safe. No call can hand
 //! the host a dead or forged pointer to a job. When a function is called, and with which item, is the header's

@@ -197,7 +197,7 @@ fn start(launch: Arc<Launch>) -> Result<Option<sys::Thread>> {
     Ok(handle.thread.replace(thread))
 }
 
-/// Returns what stands for the calling thread.
+/// Runs the launch's `main`, unless another thread takes this one's place. Returns the calling thread's `Joinable`.
 fn run(launch: Arc<Launch>, configured: Result, may_restart: bool) -> Joinable {
     if may_restart && sys::is_below(&launch.spec) {
         if let Some(own) = ask_for_restart(&launch) {

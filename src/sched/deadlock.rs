@@ -43,7 +43,7 @@ pub struct Waiter {
     can_block_others: bool,
     /// Its wait is over or has been refused. Written under the lock.
     is_leaving: AtomicBool,
-    /// It cannot act on a refusal.
+    /// The thread cannot act on a refusal, and waits on despite a cycle.
     insists: AtomicBool,
 }
 
@@ -220,7 +220,7 @@ struct Obstacle {
 struct Search<'a> {
     /// Each with whether it may be stuck.
     waiters: &'a mut [(Shared<Waiter>, bool)],
-    /// Tasks looked at in this round. The references keep the addresses theirs.
+    /// Tasks looked at in this round. Each reference keeps its task's address, the key, from being reused.
     tasks: IntMap<Id, (ErasedRef, Option<Obstacle>)>,
 }
 

@@ -84,7 +84,7 @@ impl SchedulerRef {
     }
 
     /// Children are listed only after their parent has changed, so one that is missed inherits the change itself.
-    /// The threads of a pool's long-running jobs are among them.
+    /// The threads of a pool's long-running jobs are among its children.
     pub fn pass_gates_down(&self) {
         self.inherit_gates();
         tree::children(self, usize::MAX).iter().for_each(Self::pass_gates_down);

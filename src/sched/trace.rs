@@ -142,7 +142,7 @@ pub fn job_submitted_at(submission: Option<(SchedulerRef, Id, Instant)>) {
     }
 }
 
-/// It was not queued after all, so no run of an equal post is its run.
+/// The post was not queued after all, so no run of an equal post is its run.
 #[cold]
 pub fn post_refused(scheduler: &SchedulerRef, id: u64) {
     if is_on() {
@@ -209,7 +209,8 @@ pub fn state_changed(scheduler: &SchedulerRef) {
     }
 }
 
-/// It is about to. Without this, a state that began before the oldest mark would show only its end.
+/// The scheduler is about to enter or leave one of `STATES`. Without this mark, a state that began before the
+/// oldest mark would show only its end.
 #[inline]
 pub fn state_will_change(scheduler: &SchedulerRef) {
     if is_on() {
@@ -248,7 +249,7 @@ fn mark_losses(scheduler: &SchedulerRef, time: u64) {
     }
 }
 
-/// Ends its tracks.
+/// Ends the tracks of a scheduler that has closed.
 pub(super) fn closed(scheduler: &SchedulerRef) {
     if is_on() {
         mark_losses(scheduler, now());
