@@ -1,7 +1,7 @@
 //! Waiting for sockets, a deadline and other threads at once, with epoll.
 //!
 //! The deadline is a timerfd in the set. epoll's own timeout counts whole milliseconds before Linux 5.11, and
-//! on every kernel it may run late by a thousandth of its length.
+//! on every kernel it may run late by a thousandth of its length, or by five with a positive nice value.
 
 use std::io;
 use std::os::fd::RawFd;

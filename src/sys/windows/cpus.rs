@@ -50,7 +50,7 @@ pub fn cpu_quota() -> Option<u32> {
     whole_cpus(&control, group_sizes().iter().sum())
 }
 
-/// A rate is in ten-thousandths of the whole machine.
+/// A rate is in ten-thousandths of the whole machine, unless a parent job has a rate too.
 pub(super) fn whole_cpus(control: &JOBOBJECT_CPU_RATE_CONTROL_INFORMATION, machine: u32) -> Option<u32> {
     let has =
         |flag| [flag, JOB_OBJECT_CPU_RATE_CONTROL_ENABLE].iter().all(|&set| control.ControlFlags & set != 0);
