@@ -167,7 +167,7 @@ pub fn threads(schedulers: &[SchedulerRef]) -> Vec<Thread> {
         |id: Id| schedulers.iter().take_while(|_| id != Id::default()).find(|scheduler| scheduler.id() == id);
     let (waiters, mut threads, mut active) = (deadlock::waiters(), Vec::new(), 0);
     for stats in thread_stats::with_all(|all| all.cloned().collect::<Vec<_>>()) {
-        let (current, job) = (stats.current_job(), *stats.job_name.lock());
+        let (current, job) = (stats.current_job(ThreadStats::current), *stats.job_name.lock());
         let waiter = waiters.iter().rfind(|waiter| waiter.thread == stats.id);
         let (now, home) = (Instant::now(), find(stats.home()).map(|home| home.serial));
         let running =

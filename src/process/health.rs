@@ -3,8 +3,8 @@
 use crate::error::{Error, Result, Status};
 use crate::runtime::name::Name;
 use crate::runtime::timers;
-use crate::sched::thread_stats::{self, Doing};
-use crate::sched::{Kind, SchedulerRef, tree};
+use crate::sched::thread_stats::{self, Doing, ThreadStats};
+use crate::sched::{SchedulerRef, tree};
 use crate::time::{Duration, Instant};
 
 pub fn check_health(stuck_for: Duration) -> Result {
@@ -21,15 +21,9 @@ pub fn check_health(stuck_for: Duration) -> Result {
             threads.filter(|thread| thread.doing() != Doing::Connect).cloned().collect()
         });
         busy.iter().find_map(|thread| {
-            let (current, began) = thread.current_job()?;
-            // A job of a loop or a custom scheduler also holds the dedicated thread that it runs on. Lanes are
-            // listed after their parents, so the search from the end prefers a lane to its thread.
-            let scheduler = schedulers.iter().rfind(|scheduler| {
-                (scheduler.id() == current || scheduler.id() == thread.home())
-                    && matches!(scheduler.kind, Kind::Dedicated | Kind::Lane)
-                    && scheduler.stands_for().is_none()
-            })?;
-            held(scheduler, *thread.job_name.lock(), began)
+            let (watched, began) = thread.current_job(ThreadStats::watched)?;
+            let scheduler = schedulers.iter().find(|scheduler| scheduler.id() == watched)?;
+            scheduler.stands_for().is_none().then(|| held(scheduler, *thread.job_name.lock(), began))?
         })
     };
     let of_scheduler = |scheduler: &SchedulerRef| {

@@ -251,7 +251,7 @@ impl Context {
         run: impl FnOnce() -> R,
     ) -> R {
         let result =
-            stats.showing_turn(scheduler.id(), || self.job.set(None, || self.as_scheduler(scheduler, run)));
+            stats.showing_turn(scheduler, || self.job.set(None, || self.as_scheduler(scheduler, run)));
         if trace::is_on() {
             trace::turn_ended(scheduler);
         }
@@ -376,20 +376,6 @@ impl Context {
         self.begin_blocking();
         let result = helpers::while_waiting(sleep);
         self.end_blocking();
-        result
-    }
-}
-
-impl ThreadStats {
-    #[inline]
-    pub(super) fn showing_turn<R>(&self, scheduler: Id, run: impl FnOnce() -> R) -> R {
-        let outer = self.current();
-        self.turns.add(1);
-        self.set_current(Some(scheduler));
-        let result = run();
-        self.set_current(outer);
-        // A stall that was found after the turn's last job must end too.
-        self.turns.add(1);
         result
     }
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::deadlock::Waiter;
-use super::{Scheduler, meter};
+use super::{Kind, Scheduler, SchedulerRef, meter};
 use crate::raw::{Id, Shared, SpinLock};
 use crate::runtime::name::Name;
 use crate::runtime::{threads, timers};
@@ -55,7 +55,7 @@ pub struct Shown(u8, Option<Name>);
 pub struct ThreadStats {
     /// Goes up whenever a post, a step or an item returns.
     pub jobs_run: Tally,
-    pub(super) turns: Tally,
+    turns: Tally,
     /// The count at which the thread next reads the clock. Others may lower it, and a race only loses that.
     pub sample_at: Tally,
     /// Jobs of `home` that succeeded here.
@@ -65,6 +65,7 @@ pub struct ThreadStats {
     pub(super) stamp: Tally,
     pub(super) stamped_at: Tally,
     current: AtomicUsize,
+    watched: AtomicUsize,
     home: AtomicUsize,
     doing: AtomicU8,
     pub job_name: SpinLock<Name>,
@@ -128,14 +129,15 @@ impl ThreadStats {
         (progress, sighting.1.max(timers::thawed_at()))
     }
 
-    /// `current`, and when its job began: after a run of quick jobs that may be early, by at most that run.
+    /// What `scheduler` gives, and when the thread's job began: after a run of quick jobs that may be early, by
+    /// at most that run. `scheduler` is `current` or `watched`.
     ///
     /// `None` too if the thread changes its turn meanwhile, since the stamp may then be another job's.
-    pub fn current_job(&self) -> Option<(Id, Instant)> {
+    pub fn current_job(&self, scheduler: fn(&Self) -> Option<Id>) -> Option<(Id, Instant)> {
         let turns = self.turns.get();
-        let job = (self.current()?, Instant::from_nanos(self.stamp.0.load(SeqCst)));
+        let job = (scheduler(self)?, Instant::from_nanos(self.stamp.0.load(SeqCst)));
         self.sample_at.set(0);
-        (self.turns.get() == turns && self.current() == Some(job.0)).then_some(job)
+        (self.turns.get() == turns && scheduler(self) == Some(job.0)).then_some(job)
     }
 
     /// The innermost scheduler whose work the thread is running.
@@ -144,9 +146,27 @@ impl ThreadStats {
         Some(Id(self.current.load(Relaxed))).filter(|&id| id != Id::default())
     }
 
+    /// The innermost dedicated thread or lane. Its job may be running a loop or a custom scheduler, which is
+    /// then `current`.
+    pub fn watched(&self) -> Option<Id> {
+        Some(Id(self.watched.load(Relaxed))).filter(|&id| id != Id::default())
+    }
+
+    /// Shows that the thread is busy with `scheduler` for as long as `run` lasts.
     #[inline]
-    pub(super) fn set_current(&self, scheduler: Option<Id>) {
-        self.current.store(scheduler.unwrap_or_default().0, Relaxed);
+    pub(super) fn showing_turn<R>(&self, scheduler: &SchedulerRef, run: impl FnOnce() -> R) -> R {
+        let (outer, outer_watched) = (self.current.load(Relaxed), self.watched.load(Relaxed));
+        self.turns.add(1);
+        self.current.store(scheduler.id().0, Relaxed);
+        if matches!(scheduler.kind, Kind::Dedicated | Kind::Lane) {
+            self.watched.store(scheduler.id().0, Relaxed);
+        }
+        let result = run();
+        self.current.store(outer, Relaxed);
+        self.watched.store(outer_watched, Relaxed);
+        // A stall that was found after the turn's last job must end too.
+        self.turns.add(1);
+        result
     }
 
     #[inline]

@@ -82,7 +82,7 @@ impl SchedulerRef {
             drop(locked);
             let run = || cx.held.push(Held::Scheduler(self.id()), hook);
             let outer = stats.show(&Name::new(name), Doing::Hook);
-            let result = stats.showing_turn(self.id(), run);
+            let result = stats.showing_turn(self, run);
             stats.show_again(&outer);
             self.lock().rare().in_hooks -= 1;
             self.look_for_recovery();
@@ -94,8 +94,9 @@ impl SchedulerRef {
     pub fn busy_threads(&self) -> Vec<Arc<ThreadStats>> {
         let mut lanes = Vec::new();
         tree::for_each_lane(self, &mut |lane| lanes.push(lane.id()));
-        let is_ours =
-            |thread: &&Arc<ThreadStats>| thread.current().is_some_and(|current| lanes.contains(&current));
+        let is_ours = |thread: &&Arc<ThreadStats>| {
+            [thread.current(), thread.watched()].iter().flatten().any(|id| lanes.contains(id))
+        };
         thread_stats::with_all(|threads| threads.filter(is_ours).cloned().collect())
     }
 

@@ -1,0 +1,49 @@
+/* A device is stuck when its job runs another scheduler's job, and that one hangs. */
+#include "device.h"
+
+static tl_scheduler *device;
+static struct seen_event *events;
+
+POST_FN(hang_briefly) { OK(tl_sleep(TL_MS(500))); }
+
+static void start_device(void) {
+    events = watch_events("device");
+    device = DEVICE(.stall_after = TL_MS(300));
+}
+
+static void check_that_the_device_is_stuck(void) {
+    run_until(200);
+    OK(tl_check_health(TL_MS(201)));
+    GIVES(tl_check_health(TL_MS(100)), TL_STALLED);
+    CHECK_CONTAINS(tl_last_error(), "device");
+    CHECK_EQ(events[TL_EVENT_STALL].count, 0);
+    run_until(400);
+    CHECK_EQ(events[TL_EVENT_STALL].count, 1);
+    run_until(500);
+    OK(tl_check_health(1));
+    CHECK_EQ(events[TL_EVENT_RECOVERED].count, 1);
+}
+
+static void enqueue_on_the_device(void *context UNUSED, tl_fn run, void *work) {
+    OK(tl_post(device, run, work));
+}
+
+SIMULATED_FOR(WATCHED, in_a_job_of_a_custom_scheduler) {
+    start_device();
+    OK(tl_post(NEW_CUSTOM(.enqueue = enqueue_on_the_device), hang_briefly, NULL));
+    check_that_the_device_is_stuck();
+}
+
+POST_FN(pump_a_loop) {
+    tl_scheduler *loop = new_loop(NULL);
+    OK(tl_post(loop, hang_briefly, NULL));
+    OK(tl_loop_run(loop, 0, NULL));
+    begin_shutdown(loop, TL_SHUTDOWN_DRAIN);
+    GIVES(tl_loop_run(loop, 0, NULL), TL_CLOSED);
+}
+
+SIMULATED_FOR(WATCHED, in_a_job_of_a_loop) {
+    start_device();
+    OK(tl_post(device, pump_a_loop, NULL));
+    check_that_the_device_is_stuck();
+}
