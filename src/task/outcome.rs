@@ -197,11 +197,9 @@ impl OutcomeRef {
 
     fn derive(&self, report: Report, errors: Errors) -> Self {
         if !mem::can_spare() {
-            return if report.status == self.status() {
-                self.clone()
-            } else {
-                Self::of_static(&FAILED_WITHOUT_MEMORY)
-            };
+            let facts = |report: &Report| (report.status, report.index, report.started);
+            let is_same = facts(&report) == facts(&self.report);
+            return if is_same { self.clone() } else { Self::of_static(&FAILED_WITHOUT_MEMORY) };
         }
         let (origin, observed) = match &self.detail {
             Some(detail) => (detail.origin.clone(), detail.observed.clone()),

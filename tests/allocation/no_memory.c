@@ -76,6 +76,20 @@ CASE_FOR(EVERY_KIND, a_long_queue_is_cancelled) {
     AWAIT(&closings, 1);
 }
 
+CASE(a_race_never_names_the_wrong_winner) {
+    static tl_task *races[MANY];
+    tl_promise *promise = NULL;
+    tl_task *runners[] = {delay(HOUR, NULL), promised(&promise)};
+    for (int i = 0; i < MANY; i++) OK(tl_when_any(runners, 2, &races[i]));
+    take_memory_away();
+    tl_promise_complete(promise, 0, NULL);
+    for (int i = 0; i < MANY; i++) {
+        const tl_result *result = result_of(races[i]);
+        if (i == 0 || result->code != TL_NO_RESOURCES) CHECK(result->status == TL_OK && result->index == 1);
+    }
+    for (int i = 0; i < MANY; i++) tl_task_release(races[i]);
+}
+
 static int32_t await_arg(void *task, tl_job *job) {
     return tl_job_step(job) == 0 ? tl_job_await(job, tl_task_retain(task)) : count_job(&runs, job);
 }
