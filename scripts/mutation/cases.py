@@ -14,7 +14,7 @@ from .library import OUT
 BUILD = OUT / "cases"
 SKIPPED = 77
 # Seconds: for a case under a mutant, and for the slowest case that is used at all.
-DEADLINE, SLOWEST = 10.0, 1.0
+DEADLINE, SLOWEST = 10.0, 1.5
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def run(name: str, library: Path, mutant: str) -> tuple[str, str]:
 
 
 def prepare(library: Path) -> list[Case]:
-    """Returns the quick cases that do not measure the machine. All must pass with no mutant."""
+    """Returns the quick cases. One that measures the machine is left out if it fails, and no other may fail."""
     libraries = [f"-DTASKLANE_LIB={library}", f"-DTASKLANE_HOOKS_LIB={library}"]
     subprocess.run(["cmake", "--preset=default", f"-B{BUILD}", "--log-level=ERROR", *libraries], check=True)
     subprocess.run(["cmake", "--build", BUILD, "--target", "c_tests", "--", "--quiet"], check=True)
@@ -62,17 +62,17 @@ def prepare(library: Path) -> list[Case]:
         path.stem for kind in ("portable", "linux", "hooks") for path in Path("tests/c", kind).glob("*.c")
     ]
     listed = [subprocess.check_output([program(topic), "--list"], text=True) for topic in topics]
-    names = [line for lines in listed for line in lines.splitlines() if not line.endswith(" native")]
 
-    def trace(name: str) -> Case:
-        began = time.monotonic()
+    def trace(line: str) -> Case | None:
+        (name, *labels), began = line.split(), time.monotonic()
         verdict, output = run(name, library, "trace")
-        if verdict == "caught":
+        seconds = time.monotonic() - began
+        if verdict == "caught" and "native" not in labels:
             raise SystemExit(f"{name} fails with no mutant")
-        numbers = frozenset(int(line) for line in output.splitlines() if line.strip().isdigit())
-        return Case(name, time.monotonic() - began, numbers)
+        if verdict != "missed" or seconds > SLOWEST:
+            print(f"left out: {name}", flush=True)
+            return None
+        return Case(name, seconds, frozenset(int(word) for word in output.split() if word.isdigit()))
 
     with ThreadPoolExecutor(4 * (os.cpu_count() or 1)) as threads:
-        cases = list(threads.map(trace, names))
-    print("Too slow to use:", *(case.name for case in cases if case.seconds > SLOWEST), flush=True)
-    return [case for case in cases if case.seconds <= SLOWEST]
+        return list(filter(None, threads.map(trace, "".join(listed).splitlines())))
