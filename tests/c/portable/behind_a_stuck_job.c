@@ -247,3 +247,32 @@ CASE_FOR(EVERY_KIND, timeouts_end_jobs_that_sleep_or_wait_for_a_socket) {
     CHECK_EQ(elapsed(), TL_SECONDS(2));
     OK(tl_token_cancel(release));
 }
+
+CASE_FOR(EVERY_KIND, a_drain_keeps_a_step_that_is_queued) {
+    scheduler = timeline_device();
+    SEND(scheduler, "steps", .sleeps = 5);
+    SEND(scheduler, "busy", .holds = 20);
+    run_until(10);
+    begin_shutdown(scheduler, TL_SHUTDOWN_DRAIN);
+    run_until(20);
+    ENDINGS("steps:OK@20 busy:OK@20");
+}
+
+static const tl_token *own_token;
+
+JOB_FN(share_the_token_and_nap) {
+    if (tl_job_step(job) > 0) return tl_job_give_up(job);
+    own_token = tl_job_token(job);
+    return tl_job_sleep(job, TL_MS(5));
+}
+
+CASE_FOR(DEVICES, a_disconnect_stops_a_step_that_is_queued) {
+    static struct link link;
+    scheduler = timeline_device(LINKED(&link));
+    submit(scheduler, share_the_token_and_nap, NULL, NULL);
+    SEND(scheduler, "busy", .holds = 20);
+    run_until(10);
+    OK(tl_scheduler_disconnect(scheduler));
+    GIVES(tl_token_wait(own_token, TL_MS(1)), TL_CANCELLED);
+    run_until(20);
+}

@@ -222,3 +222,14 @@ CASE(timeout_stops_a_job_that_runs_inside_the_call) {
     GIVES(tl_call(tl_inline_scheduler(), give_up_when_stopped, NULL, JOB(.timeout = MOMENT), NULL),
           TL_TIMED_OUT);
 }
+
+JOB_FN(call_own_thread_with_a_done) {
+    return tl_call(tl_current_scheduler(), never_job, NULL, JOB(.done = never_done, .done_on = arg), NULL) !=
+           TL_WOULD_DEADLOCK;
+}
+
+CASE_FOR(DEDICATED | LANE, call_that_is_taken_back_sends_no_done) {
+    tl_scheduler *device = timeline_device();
+    OK(tl_call(device, call_own_thread_with_a_done, new_dedicated(NULL), NULL, NULL));
+    settle();
+}

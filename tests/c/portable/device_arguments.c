@@ -112,3 +112,13 @@ CASE(ordered_ranges) {
                    FOREACH(.flags = TL_FOREACH_ORDERED, .count = 1, .range_body = never_range), &task),
         "TL_FOREACH_ORDERED");
 }
+
+CASE(a_pool_refuses_each_option_that_needs_an_order_whatever_comes_with_it) {
+    tl_scheduler *pool = fixed_pool(1);
+    for (unsigned set = 1; set < 16; set++) {
+        const uint32_t flags = (set & 2 ? TL_JOB_DROP_OLDEST : 0) | (set & 4 ? TL_JOB_EXCLUSIVE : 0) |
+                               (set & 8 ? TL_JOB_LONG_RUNNING : 0);
+        if (flags != TL_JOB_LONG_RUNNING || set & 1)
+            BAD(tl_submit(pool, never_job, NULL, JOB(.flags = flags, .key = set & 1), NULL), " needs a ");
+    }
+}

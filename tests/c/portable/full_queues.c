@@ -140,3 +140,47 @@ CASE_FOR(BOUNDED, accepted_delayed_jobs_all_run_though_they_overfill_the_queue) 
     OK(tl_token_cancel(release));
     AWAIT(&runs, 5);
 }
+
+CASE_FOR(BOUNDED, the_refusal_names_the_capacity) {
+    hang_and_fill();
+    GIVES(tl_post(device, never_post, NULL), TL_QUEUE_FULL);
+    CHECK_CONTAINS(tl_last_error(), "is full, at 1 jobs");
+    OK(tl_token_cancel(release));
+}
+
+CASE_FOR(BOUNDED, a_continuation_and_a_foreach_need_no_room) {
+    tl_task *follower = NULL;
+    hang_and_fill();
+    OK(tl_task_then(delay(TL_MS(1), NULL), TL_AFTER_ANY, device, succeed, NULL, NULL, &follower));
+    tl_task *items = foreach_on(device, FOREACH(.count = 3, .body = succeed_item));
+    pass_time(TL_MS(2));
+    OK(tl_token_cancel(release));
+    ENDS(keep(follower), TL_OK);
+    ENDS(items, TL_OK);
+}
+
+static tl_status send_done_to_the_device(tl_job_options options) {
+    options.size = sizeof options, options.done = count_done, options.done_on = device;
+    return tl_submit(tl_default_pool(), succeed, &runs, &options, NULL);
+}
+
+CASE_FOR(BOUNDED, a_done_waits_for_room_until_its_timeout_or_its_token) {
+    tl_token *token = new_token();
+    hang_and_fill();
+    GIVES(send_done_to_the_device((tl_job_options){.room_timeout = TL_MS(10)}), TL_QUEUE_FULL);
+    CHECK_EQ(elapsed(), TL_MS(10));
+    OK(tl_token_cancel_after(token, TL_MS(10)));
+    OK(send_done_to_the_device((tl_job_options){.room_timeout = HOUR, .token = token}));
+    CHECK_EQ(elapsed(), TL_MS(20));
+    OK(tl_token_cancel(release));
+    settle();
+    CHECK_EQ(runs, 1);
+}
+
+CASE_FOR(BOUNDED, a_done_needs_no_room_on_a_scheduler_that_has_closed) {
+    device = timeline_device(.queue_capacity = 1);
+    OK(tl_scheduler_shutdown(device, TL_SHUTDOWN_DRAIN, HOUR));
+    OK(send_done_to_the_device((tl_job_options){0}));
+    settle();
+    CHECK_EQ(runs, 1);
+}

@@ -263,3 +263,27 @@ CASE(lanes_that_turn_slow_give_way_on_a_wide_lane) {
     OK(tl_token_cancel(release));
     check_urgent_job_waits_for_one_slow_call(bus);
 }
+
+/* A transaction on a lane of the bus sleeps, and its next step meets a job of high priority there. */
+static tl_scheduler *start_a_transaction_on_a_busy_bus(void) {
+    bus = timeline_device();
+    tl_scheduler *slave = new_lane(bus, NULL);
+    SEND(slave, "t", EXCLUSIVE, .sleeps = 5);
+    run_until(1);
+    SEND(bus, "busy", .holds = 10);
+    settle();
+    SEND(bus, "high", .job.priority = TL_PRIORITY_HIGH);
+    return slave;
+}
+
+CASE_FOR(DEVICES, transaction_keeps_its_own_priority_while_nothing_waits_for_it) {
+    start_a_transaction_on_a_busy_bus();
+    run_until(11);
+    TIMELINE("t busy high t'");
+}
+
+CASE_FOR(DEVICES, transaction_takes_the_priority_of_a_job_that_waits_for_it) {
+    SEND(start_a_transaction_on_a_busy_bus(), "urgent", URGENT);
+    run_until(11);
+    TIMELINE("t busy t' urgent high");
+}

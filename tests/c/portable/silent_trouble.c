@@ -245,3 +245,10 @@ CASE_FOR(POOL | DEDICATED, periodic_job_counts_every_failure_and_keeps_the_first
     }
     CHECK(tl_task_error(poll, KEPT) == NULL);
 }
+
+CASE(waiters_of_a_limiter_show_in_the_dump) {
+    start_timeline();
+    tl_limiter *limiter = NEW_LIMITER(.concurrency = 1);
+    for (int i = 0; i < 4; i++) enter_async(limiter, NULL);
+    CHECK_CONTAINS(strstr(dump(TL_FORMAT_JSON), "\"limiters\""), "\"waiting\":3");
+}

@@ -177,3 +177,20 @@ CASE_FOR(WATCHED, fail_fast_covers_the_lanes_of_the_stuck_scheduler) {
     bump(&unstuck);
     EVENTUALLY(tl_call(lane, succeed, NULL, NULL, NULL) == TL_OK);
 }
+
+CASE_FOR(WATCHED, transaction_that_holds_its_thread_past_its_stop_is_one_stall) {
+    tl_scheduler *device = timeline_device(.stall_after = TL_MS(20));
+    SEND(device, "t", EXCLUSIVE, .holds = 100, .job.timeout = TL_MS(10));
+    run_until(100);
+    CHECK_EQ(stats_of(device).stalls, 1);
+}
+
+JOB_FN(await_an_hour) { return tl_job_step(job) ? 0 : tl_job_await(job, tl_task_retain(delay(HOUR, NULL))); }
+
+CASE_FOR(WATCHED, job_that_waits_past_its_stop_is_a_stall_beside_another) {
+    tl_scheduler *device = timeline_device(.stall_after = TL_MS(20));
+    submit(device, await_an_hour, NULL, JOB(.timeout = TL_MS(30)));
+    SEND(device, "busy", .holds = 100);
+    run_until(100);
+    CHECK_EQ(stats_of(device).stalls, 2);
+}

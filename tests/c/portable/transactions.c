@@ -532,3 +532,41 @@ CASE_FOR(SERIAL, contending_threads_each_read_the_bank_that_they_selected) {
     lane = new_lane(device, NULL);
     together(4, read_own_bank);
 }
+
+/* ---- Shutdowns and stops that meet a transaction half way ---- */
+
+JOB_FN(leave_a_delayed_job_behind) {
+    if (tl_job_step(job) == 0) SEND(device, "delayed", .job.delay = HOUR);
+    return tl_job_step(job) ? 0 : by_sleep(job);
+}
+
+SIMULATED_FOR(SERIAL, a_drain_cancels_what_it_had_sheltered_once_it_ends) {
+    device = DEVICE();
+    begin(leave_a_delayed_job_behind, NULL);
+    begin_shutdown(device, TL_SHUTDOWN_DRAIN);
+    run_until(20);
+    ENDINGS("delayed:CANCELLED@10 t:OK@10");
+}
+
+POST_FN(sleep_20_ms) { OK(tl_sleep(TL_MS(20))); }
+
+JOB_FN(hold_up_the_token) {
+    tl_registration *registration = NULL;
+    OK(tl_token_register(tl_job_token(job), sleep_20_ms, NULL, &registration));
+    OK(tl_sleep(TL_MS(50)));
+    return tl_token_unregister(registration) != TL_CANCELLED;
+}
+
+/* The token wakes its newest watcher first, so the transaction is dequeued before it has been told. */
+SIMULATED_FOR(DEVICES, one_that_is_found_cancelled_at_its_turn_frees_the_scheduler) {
+    tl_token *token = new_token();
+    device = DEVICE();
+    SEND(device, "busy", .holds = 10);
+    SEND(device, "t", EXCLUSIVE, .job.token = token);
+    SEND(device, "next");
+    submit(new_dedicated(NULL), hold_up_the_token, NULL, JOB(.token = token));
+    settle();
+    OK(tl_token_cancel(token));
+    run_until(50);
+    ENDINGS("busy:OK@10 t:CANCELLED@10 next:OK@10");
+}
