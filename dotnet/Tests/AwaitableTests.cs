@@ -5,6 +5,13 @@ namespace Tasklane.Tests;
 /// <summary>Bodies that return something to await.</summary>
 internal static class AwaitableTests
 {
+    private interface IAwaitable
+    {
+        TaskAwaiter GetAwaiter();
+    }
+
+    private interface IOperation : IAwaitable;
+
     public static void NoMethodTakesAnAwaitableAsDone()
     {
         TryEachWay(async task => await task);
@@ -14,6 +21,19 @@ internal static class AwaitableTests
         TryEachWay(task => NumberAfter(task).ConfigureAwait(false));
         TryEachWay(NativeTask.FromTask);
         TryEachWay(task => new Foreign(task));
+    }
+
+    public static void AnInheritedInterfacesAwaiterIsFound() => TryEachWay<IOperation>(task => new Foreign(task));
+
+    public static void AnInternalAwaiterIsFound() => TryEachWay(task => new Unexported(task));
+
+    // As from `() => device?.WriteAsync()`.
+    public static void ANullableValueTaskIsAwaited()
+    {
+        TryEachWay<ValueTask?>(task => new ValueTask(task));
+        TryEachWay<ValueTask<int>?>(task => new ValueTask<int>(NumberAfter(task).AsTask()));
+        using var plc = Scheduler.CreateDedicated("plc");
+        True(plc.Invoke(() => (ValueTask?)null) is null);
     }
 
     public static async Task ValueTasksAreUnwrapped()
@@ -202,8 +222,13 @@ internal static class AwaitableTests
         }
     }
 
-    private sealed class Foreign(Task task)
+    private sealed class Foreign(Task task) : IOperation
     {
         public TaskAwaiter GetAwaiter() => task.GetAwaiter();
+    }
+
+    private sealed class Unexported(Task task)
+    {
+        internal TaskAwaiter GetAwaiter() => task.GetAwaiter();
     }
 }

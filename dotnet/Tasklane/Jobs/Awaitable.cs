@@ -7,7 +7,10 @@ namespace Tasklane;
 /// <summary>Finds out whether what a body returns can be awaited, so that no such body is taken as done too early.</summary>
 internal static class Awaitable<T>
 {
-    public static readonly bool IsAwaitable = Awaitable.Method(typeof(T), "GetAwaiter") is not null;
+    public static readonly bool IsAwaitable = Awaitable.Method(Type, "GetAwaiter") is not null;
+
+    // A body such as `() => device?.WriteAsync()` returns a nullable ValueTask.
+    private static Type Type => Nullable.GetUnderlyingType(typeof(T)) ?? typeof(T);
 
     /// <summary>A task that ends as the awaitable does. Afterwards <paramref name="value"/> can still be awaited.</summary>
     public static Task AsTask(ref T value)
@@ -27,11 +30,11 @@ internal static class Awaitable<T>
                 return converted;
 #endif
             default:
-                if (Awaitable.Method(typeof(T), "Preserve") is { } preserve && preserve.ReturnType == typeof(T))
+                if (Awaitable.Method(Type, "Preserve") is { } preserve && preserve.ReturnType == Type)
                 {
                     value = (T)preserve.Invoke(value, null)!;
                 }
-                return Awaitable.ByPattern(Awaitable.Method(typeof(T), "GetAwaiter")!, value);
+                return Awaitable.ByPattern(Awaitable.Method(Type, "GetAwaiter")!, value);
         }
     }
 }
@@ -73,8 +76,16 @@ internal static class Awaitable
     [DynamicDependency(DynamicallyAccessedMemberTypes.All, typeof(YieldAwaitable))]
     [UnconditionalSuppressMessage("Trimming", "IL2070", Justification = "The attributes above keep the framework's awaitables.")]
 #endif
-    public static MethodInfo? Method(Type type, string name) =>
-        type.GetMethod(name, BindingFlags.Public | BindingFlags.Instance, null, Type.EmptyTypes, null);
+    public static MethodInfo? Method(Type type, string name)
+    {
+        MethodInfo? method = type.GetMethod(name, BindingFlags.Public | BindingFlags.NonPublic | BindingFlags.Instance, null, Type.EmptyTypes, null);
+        if (method is { IsPublic: true } or { IsAssembly: true } or { IsFamilyOrAssembly: true })
+        {
+            return method;
+        }
+        // Reflection gives a class the methods of its bases, but not an interface.
+        return type.IsInterface ? type.GetInterfaces().Select(inherited => Method(inherited, name)).FirstOrDefault(found => found is not null) : null;
+    }
 
     private static Task ResultOf(Type type, object awaiter)
     {
