@@ -262,6 +262,30 @@ internal static class TaskSchedulerTests
         }
     }
 
+    public static void TheCallerOfATaskCancelledInTheQueueStaysOffTheDevice()
+    {
+        using Scheduler plc = Scheduler.CreateDedicated("plc"), lane = Scheduler.DefaultPool.CreateLane();
+        foreach (Scheduler device in new[] { plc, lane })
+        {
+            using var source = new CancellationTokenSource();
+            Task<bool> onDevice;
+            using (new Jam(device))
+            {
+                onDevice = Call(device, source.Token);
+                source.Cancel();
+            }
+            True(onDevice.Wait(Deadline) && !onDevice.Result);
+        }
+
+        static async Task<bool> Call(Scheduler device, CancellationToken token)
+        {
+            Task task = Task.Factory.StartNew(() => { }, token, default, device);
+            await task.ConfigureAwait(ConfigureAwaitOptions.SuppressThrowing);
+            True(task.IsCanceled);
+            return device.IsCurrent;
+        }
+    }
+
     public static async Task ExecutionContextFlowsInAndNeverOut()
     {
         using var plc = Scheduler.CreateDedicated("plc");

@@ -2,7 +2,7 @@ namespace Tasklane;
 
 /// <summary>
 /// Runs our own brief continuations where their task ends, even if it asks for asynchronous ones,
-/// so that they never depend on .NET's pool having a free thread. The code that it runs does not see it
+/// so that they never depend on .NET's pool having a free thread. A continuation does not see it
 /// as <see cref="TaskScheduler.Current"/>.
 /// </summary>
 internal sealed class Immediate : TaskScheduler
@@ -14,6 +14,16 @@ internal sealed class Immediate : TaskScheduler
         CancellationToken.None,
         TaskContinuationOptions.ExecuteSynchronously | TaskContinuationOptions.HideScheduler | TaskContinuationOptions.DenyChildAttach,
         Instance);
+
+    /// <summary>
+    /// Calls a function inside a task of this scheduler. .NET resumes no await in line while such a task is the current one.
+    /// </summary>
+    public static bool WithoutInlining(Func<object?, bool> function, object state)
+    {
+        var task = new Task<bool>(function, state, TaskCreationOptions.DenyChildAttach);
+        task.Start(Instance);
+        return task.Result;
+    }
 
     protected override void QueueTask(Task task) => TryExecuteTask(task);
 

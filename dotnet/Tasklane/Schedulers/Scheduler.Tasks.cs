@@ -2,6 +2,8 @@ namespace Tasklane;
 
 public partial class Scheduler : TaskScheduler
 {
+    private Func<object?, bool>? _tryExecuteTask;
+
     /// <inheritdoc/>
     public override int MaximumConcurrencyLevel => Math.Min(Stats.MaxConcurrency, _parent?.MaximumConcurrencyLevel ?? int.MaxValue);
 
@@ -33,6 +35,12 @@ public partial class Scheduler : TaskScheduler
         ? Continue(context.Job, new Posted(context, static (self, task) => ((Scheduler)self).TryExecuteTask((Task)task!), this, task))
         : Continue(0, new QueuedTask(this, task));
 
+    // A task whose token has fired ends without becoming the current task, so .NET would resume its caller here, ahead of
+    // all that is queued. A scheduler cannot see that token. A pool has other threads, and is spared the cost.
+    private bool Run(Task task) => Grows
+        ? TryExecuteTask(task)
+        : Immediate.WithoutInlining(_tryExecuteTask ??= queued => TryExecuteTask((Task)queued!), task);
+
     /// <summary>A task, which brings its own callback and execution context.</summary>
     private readonly record struct QueuedTask(Scheduler Scheduler, Task Task) : IRooted, IStep
     {
@@ -52,7 +60,7 @@ public partial class Scheduler : TaskScheduler
             }
         }
 
-        public int Invoke() => Scheduler.TryExecuteTask(Task) ? 1 : 0;
+        public int Invoke() => Scheduler.Run(Task) ? 1 : 0;
 
         // With no synchronization context, as on .NET's own schedulers: an await would prefer one to
         // TaskScheduler.Current, and so leave this scheduler, or one that is built on top of it.
