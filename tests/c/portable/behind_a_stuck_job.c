@@ -258,11 +258,11 @@ CASE_FOR(EVERY_KIND, a_drain_keeps_a_step_that_is_queued) {
     ENDINGS("steps:OK@20 busy:OK@20");
 }
 
-static const tl_token *own_token;
+static tl_token *own_token;
 
 JOB_FN(share_the_token_and_nap) {
     if (tl_job_step(job) > 0) return tl_job_give_up(job);
-    own_token = tl_job_token(job);
+    OK(tl_token_create((const tl_token *[]){tl_job_token(job)}, 1, &own_token));
     return tl_job_sleep(job, TL_MS(5));
 }
 
@@ -274,5 +274,6 @@ CASE_FOR(DEVICES, a_disconnect_stops_a_step_that_is_queued) {
     run_until(10);
     OK(tl_scheduler_disconnect(scheduler));
     GIVES(tl_token_wait(own_token, TL_MS(1)), TL_CANCELLED);
+    tl_token_release(own_token);
     run_until(20);
 }
