@@ -39,20 +39,30 @@ impl BatchPause {
     }
 
     /// For a consumer that gets one entry after another, which may be because its own looks slow the producer.
-    /// Now and then it pauses, and goes on pausing if `queued` then finds a batch. Returns whether it has paused.
+    /// Now and then it pauses, for as long as `queued` keeps growing. Returns whether it has paused.
     #[inline]
-    pub fn try_pausing(&self, queued: impl FnOnce() -> usize) -> bool {
+    pub fn try_pausing(&self, queued: impl Fn() -> usize) -> bool {
         /// More than threads that each wait for an answer are likely to bring.
         const BATCH: usize = 12;
-        let pauses = self.1.is_worthwhile();
-        if pauses {
-            pause(LONG_PAUSE / 2);
-            let has_paid = queued() >= BATCH;
-            pause(if has_paid { 2 * LONG_PAUSE } else { 0 });
-            self.1.record(has_paid);
-            self.0.set(if has_paid { LONG_PAUSE } else { Self::MIN });
+        /// The first pause: time for a producer of jobs to add a few.
+        const FIRST: u32 = 32;
+        if !self.1.is_worthwhile() {
+            return false;
         }
-        pauses
+        let (mut batch, mut gain, mut rounds) = (1, 0, FIRST);
+        while rounds <= 2 * LONG_PAUSE {
+            pause(rounds);
+            let (before, last_gain) = (std::mem::replace(&mut batch, queued()), gain);
+            gain = batch.saturating_sub(before);
+            // Each pause is twice the last, so this producer has finished, and may be waiting for the batch.
+            if gain <= last_gain {
+                break;
+            }
+            rounds *= 2;
+        }
+        self.1.record(batch >= BATCH);
+        self.0.set(if batch >= BATCH { rounds.min(LONG_PAUSE) } else { Self::MIN });
+        true
     }
 
     /// `batch` is how many entries the last pause brought.
