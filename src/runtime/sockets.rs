@@ -4,7 +4,7 @@
 //! which the socket thread polls.
 //!
 //! Arming the poller costs a system call for each wait. So while no thread sleeps in the poller, a job's wait may be
-//! only recorded, as *young*. Each look at the sockets checks all young waits with one call. A wait is armed when it
+//! only recorded, as *young*. A look at the sockets checks many young waits with one call. A wait is armed when it
 //! has stayed unready for a few looks, or when a thread is about to sleep.
 
 use std::sync::{Arc, OnceLock};
@@ -26,6 +26,8 @@ const ARMING_BITS: u32 = 24;
 pub const WAIT_AGAIN: u64 = 1 << u8::BITS;
 /// Checking a socket so often costs about as much as arming it.
 const MAX_CHECKS: u8 = 6;
+/// Each look goes through them all, so further waits are armed at once.
+const MAX_YOUNG: usize = 1024;
 /// After so many waits in a row have ended young, the socket leaves the poller, which slows each write to it.
 const STREAK_TO_DISARM: u8 = 32;
 
@@ -56,6 +58,8 @@ struct Young {
     key: u64,
     interest: u8,
     checks: u8,
+    /// Whether some thread is checking it now.
+    is_claimed: bool,
 }
 
 #[derive(Default)]
@@ -205,11 +209,11 @@ impl Sockets {
         record.skip = record.skip.saturating_sub(1);
         let armed = if is_quick
             && arming == Arming::Lazy
-            && young.len() < MAX_QUERIES
+            && young.len() < MAX_YOUNG
             && !self.has_listener.load(Relaxed)
         {
             record.key = record.next_key(socket);
-            young.push(Young { key: record.key, interest: events, checks: 0 });
+            young.push(Young { key: record.key, interest: events, checks: 0, is_claimed: false });
             self.has_young.store(true, Relaxed);
             Ok(true)
         } else {
@@ -274,27 +278,42 @@ impl Sockets {
         self.note_ended(count);
     }
 
-    /// Moves the young waits that have ended to `ready`. Returns whether any wait is armed.
-    fn check_young(&self, poller: &Poller, queries: &mut Vec<Query>, ready: &mut Ready) -> bool {
-        let records = self.records.lock();
-        if records.young.is_empty() {
-            return self.has_waits();
-        }
+    /// Checks the oldest young waits that no other thread is checking, up to one in `share` of them all, and
+    /// moves those that have ended to `ready`. Returns whether most had.
+    fn check_young(
+        &self,
+        share: usize,
+        poller: &Poller,
+        queries: &mut Vec<Query>,
+        ready: &mut Ready,
+    ) -> bool {
+        let mut records = self.records.lock();
+        let most = records.young.len() / share;
         queries.clear();
-        let query =
-            |&Young { key, interest, .. }| Query { key, socket: socket_of(key), interest, is_ready: None };
-        queries.extend(records.young.iter().map(query));
+        for young in records.young.iter_mut().filter(|young| !young.is_claimed).take(most) {
+            young.is_claimed = true;
+            let Young { key, interest, .. } = *young;
+            queries.push(Query { key, socket: socket_of(key), interest, is_ready: None });
+        }
         drop(records);
-        sys::find_ready(queries);
+        if queries.is_empty() {
+            return false;
+        }
+        queries.chunks_mut(MAX_QUERIES).for_each(sys::find_ready);
 
         // Other threads may have removed young waits meanwhile, and added others behind these.
         let Records { sockets, young } = &mut *self.records.lock();
-        let (mut answers, mut ended) = (queries.iter(), 0);
+        let (mut answers, mut ended) = (&queries[..], 0);
         young.retain_mut(|young| {
             let Some(record) = find(sockets, young.key) else { return false };
-            let Some(query) = answers.find(|query| query.key == young.key) else { return true };
-            young.checks += 1;
-            ended += match query.is_ready {
+            let is_its = |query: &Query| query.key == young.key;
+            let Some(at) = young.is_claimed.then(|| answers.iter().position(is_its)).flatten() else {
+                return true;
+            };
+            let is_ready = answers[at].is_ready;
+            answers = &answers[at + 1..];
+            (young.is_claimed, young.checks) = (false, young.checks + 1);
+            ended += match is_ready {
                 Some(false) if young.checks < MAX_CHECKS => return true,
                 Some(true) => record.end_young(poller, ready),
                 _ => record.arm_young(poller, *young, ready),
@@ -303,15 +322,26 @@ impl Sockets {
         });
         self.note_ended(ended);
         self.has_young.store(!young.is_empty(), Relaxed);
-        self.waits.load(Relaxed) > young.len()
+        2 * ended > queries.len()
     }
 
-    /// Moves the waits that have ended to `ready`, without waiting. `events` and `queries` are room to work in.
+    /// Moves waits that have ended to `ready`, without waiting. `events` and `queries` are room to work in.
     pub fn look(&self, poller: &Poller, events: &mut Events, queries: &mut Vec<Query>, ready: &mut Ready) {
-        if self.check_young(poller, queries, ready) {
+        /// The oldest are the likeliest to have ended. While they have, the next are left to the next look, which
+        /// another worker may be making already.
+        const FIRST_SHARE: usize = 4;
+        if !self.check_young(FIRST_SHARE, poller, queries, ready) {
+            self.check_young(1, poller, queries, ready);
+        }
+        if self.has_armed_waits() {
             poller.wait(events, Some(0));
             self.collect(poller, events, ready);
         }
+    }
+
+    fn has_armed_waits(&self) -> bool {
+        let records = self.records.lock();
+        self.waits.load(Relaxed) > records.young.len()
     }
 
     pub fn has_young_waits(&self) -> bool {
