@@ -103,6 +103,14 @@ impl Timers {
         }
     }
 
+    fn postpone_alarm(&mut self) {
+        let next = self.next_due();
+        if self.alarm_at != RealInstant::PAST && self.alarm_at != next {
+            self.set_alarm(next);
+        }
+        self.note_change();
+    }
+
     /// Follows any change to the queues.
     #[inline]
     fn note_change(&mut self) {
@@ -267,12 +275,15 @@ pub fn try_postpone(timer: Part<Timer>, at: Instant) -> bool {
     } else {
         timers.host.arm(timer, at, Duration::ZERO);
     }
-    let next = timers.next_due();
-    if timers.alarm_at != RealInstant::PAST && timers.alarm_at != next {
-        timers.set_alarm(next);
-    }
-    timers.note_change();
+    timers.postpone_alarm();
     true
+}
+
+/// Follows a `disarm`, which leaves the thread to wake for nothing. This spares it that, for a system call.
+pub fn postpone_alarm() {
+    if let Some(mut timers) = TIMERS.try_lock() {
+        timers.postpone_alarm();
+    }
 }
 
 /// Returns false if the timer was not armed here, or is already firing.

@@ -72,6 +72,8 @@ pub struct Pool {
     monitor: Mutex<Monitor>,
     /// How soon the monitor takes its first look, in nanoseconds.
     first_period: AtomicU64,
+    /// When it last went idle under the monitor's watch, on the real clock.
+    idled_at: AtomicU64,
     idle_timeout: Duration,
 }
 
@@ -87,6 +89,7 @@ fn build(config: Config, setup: Setup, size: Size, idle_timeout: Option<Duration
         workers: Mutex::new(WorkerSet::new(setup, size)),
         monitor: Mutex::default(),
         first_period: AtomicU64::new(0),
+        idled_at: AtomicU64::new(0),
         idle_timeout: idle_timeout.unwrap_or(DEFAULT_IDLE_TIMEOUT),
     };
     // Its workers take no turns, so it has no limit on them.

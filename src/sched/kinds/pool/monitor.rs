@@ -71,6 +71,12 @@ impl Pool {
         let disarm = || self.monitor.lock().timer.as_ref().is_some_and(|own| timers::disarm(&own.timer));
         if word.awake() == 0 && word.is_watched() && disarm() {
             self.look_at_workers(scheduler);
+            // Bursts that come more often than this share one idle wake-up, which costs less than moving it for each.
+            let now = RealInstant::now();
+            let last = RealInstant::from_nanos(self.idled_at.swap(now.as_nanos(), SeqCst));
+            if now - last > MAX_PERIOD {
+                timers::postpone_alarm();
+            }
         }
     }
 
