@@ -10,7 +10,7 @@
 use std::sync::Arc;
 
 use super::park::Parker;
-use super::sockets::{Arming, Ready, Sockets};
+use super::sockets::{Arming, Look, Ready, Sockets};
 use super::{WaitNode, helpers, timers};
 use crate::error::Result;
 use crate::raw::{ErasedRef, Id, Object, Part, Shared, Signal, SpinLock};
@@ -166,10 +166,10 @@ impl Reactor {
     }
 
     /// Looks at the sockets without waiting, unless a listener is there for them.
-    fn poll_sockets(&self, Listening { events, queries, ready, .. }: &mut Listening) {
+    fn poll_sockets(&self, look: Look, Listening { events, queries, ready, .. }: &mut Listening) {
         let is_wanted = self.sockets.has_waits() && self.state.lock().listener.is_none();
         if let Some(poller) = is_wanted.then(|| self.sockets.poller()).flatten() {
-            self.sockets.look(&poller, events, queries, ready);
+            self.sockets.look(look, &poller, events, queries, ready);
         }
     }
 
@@ -191,7 +191,7 @@ impl Reactor {
             self.fire_due(now);
             if now >= listening.poll_at {
                 listening.poll_at = now + BUSY_POLL_PERIOD;
-                self.poll_sockets(listening);
+                self.poll_sockets(Look::Whole, listening);
                 listening.ready.wake();
             }
         });
@@ -261,7 +261,7 @@ impl ReactorRef {
     pub fn sleep(&self, parker: &Parker, limit: Instant, listening: &mut Listening) -> bool {
         let has_waits = self.sockets.has_waits();
         if has_waits && self.sockets.has_young_waits() {
-            self.poll_sockets(listening);
+            self.poll_sockets(Look::UntilWork, listening);
         }
         let mut state = self.state.lock();
         state.covered_for.take_if(|id| *id == parker.id());
@@ -347,7 +347,7 @@ impl Object for Reactor {
         this.fire_due(Instant::now());
         if this.is_pool {
             let mut listening = Listening::new();
-            this.poll_sockets(&mut listening);
+            this.poll_sockets(Look::Whole, &mut listening);
             listening.ready.wake();
         }
         let mut state = this.state.lock();

@@ -39,6 +39,14 @@ pub enum Arming {
     Lazy,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Look {
+    /// For a thread that has other work, which any socket's job may outrank.
+    Whole,
+    /// For a thread that has run out of work, and will look again when it next does.
+    UntilWork,
+}
+
 /// A socket's record stays after its waits, so that the next wait allocates nothing. Numbers are reused.
 #[derive(Default)]
 struct Socket {
@@ -326,11 +334,18 @@ impl Sockets {
     }
 
     /// Moves waits that have ended to `ready`, without waiting. `events` and `queries` are room to work in.
-    pub fn look(&self, poller: &Poller, events: &mut Events, queries: &mut Vec<Query>, ready: &mut Ready) {
-        /// The oldest are the likeliest to have ended. While they have, the next are left to the next look, which
-        /// another worker may be making already.
+    pub fn look(
+        &self,
+        look: Look,
+        poller: &Poller,
+        events: &mut Events,
+        queries: &mut Vec<Query>,
+        ready: &mut Ready,
+    ) {
+        /// The oldest young waits are the likeliest to have ended. Two workers that run out of work together
+        /// each take a share, where one would otherwise find nothing, and arm the rest in order to sleep.
         const FIRST_SHARE: usize = 4;
-        if !self.check_young(FIRST_SHARE, poller, queries, ready) {
+        if look == Look::Whole || !self.check_young(FIRST_SHARE, poller, queries, ready) {
             self.check_young(1, poller, queries, ready);
         }
         if self.has_armed_waits() {
