@@ -26,8 +26,6 @@ const ARMING_BITS: u32 = 24;
 pub const WAIT_AGAIN: u64 = 1 << u8::BITS;
 /// Checking a socket so often costs about as much as arming it.
 const MAX_CHECKS: u8 = 6;
-/// Each look goes through them all, so further waits are armed at once.
-const MAX_YOUNG: usize = 1024;
 /// After so many waits in a row have ended young, the socket leaves the poller, which slows each write to it.
 const STREAK_TO_DISARM: u8 = 32;
 
@@ -217,7 +215,7 @@ impl Sockets {
         record.skip = record.skip.saturating_sub(1);
         let armed = if is_quick
             && arming == Arming::Lazy
-            && young.len() < MAX_YOUNG
+            && young.len() < MAX_QUERIES
             && !self.has_listener.load(Relaxed)
         {
             record.key = record.next_key(socket);
@@ -307,7 +305,7 @@ impl Sockets {
         if queries.is_empty() {
             return false;
         }
-        queries.chunks_mut(MAX_QUERIES).for_each(sys::find_ready);
+        sys::find_ready(queries);
 
         // Other threads may have removed young waits meanwhile, and added others behind these.
         let Records { sockets, young } = &mut *self.records.lock();
