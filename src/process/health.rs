@@ -4,7 +4,7 @@ use crate::error::{Error, Result, Status};
 use crate::runtime::name::Name;
 use crate::runtime::timers;
 use crate::sched::thread_stats::{self, Doing, ThreadStats};
-use crate::sched::{SchedulerRef, tree};
+use crate::sched::{Kind, SchedulerRef, tree};
 use crate::time::{Duration, Instant};
 
 pub fn check_health(stuck_for: Duration) -> Result {
@@ -20,10 +20,13 @@ pub fn check_health(stuck_for: Duration) -> Result {
         let busy: Vec<_> = thread_stats::with_all(|threads| {
             threads.filter(|thread| thread.doing() != Doing::Connect).cloned().collect()
         });
-        busy.iter().find_map(|thread| {
-            let (watched, began) = thread.current_job(ThreadStats::watched)?;
-            let scheduler = schedulers.iter().find(|scheduler| scheduler.id() == watched)?;
-            scheduler.stands_for().is_none().then(|| held(scheduler, *thread.job_name.lock(), began))?
+        let views = [ThreadStats::current, ThreadStats::interrupted];
+        busy.iter().flat_map(|thread| views.map(|view| (thread, view))).find_map(|(thread, view)| {
+            let (id, began) = thread.current_job(view)?;
+            let scheduler = schedulers.iter().find(|scheduler| scheduler.id() == id)?;
+            let is_exclusive =
+                matches!(scheduler.kind, Kind::Dedicated | Kind::Lane) && scheduler.stands_for().is_none();
+            is_exclusive.then(|| held(scheduler, *thread.job_name.lock(), began)).flatten()
         })
     };
     let of_scheduler = |scheduler: &SchedulerRef| {

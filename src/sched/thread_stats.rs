@@ -13,7 +13,7 @@ use crate::runtime::name::Name;
 use crate::runtime::{threads, timers};
 use crate::sync::Priority;
 use crate::sys;
-use crate::sys::sync::{AtomicU8, AtomicU64, AtomicUsize, Mutex, Relaxed, SeqCst, global};
+use crate::sys::sync::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize, Mutex, Relaxed, SeqCst, global};
 use crate::time::Instant;
 
 /// A number that one thread writes and any thread reads.
@@ -65,7 +65,9 @@ pub struct ThreadStats {
     pub(super) stamp: Tally,
     pub(super) stamped_at: Tally,
     current: AtomicUsize,
-    watched: AtomicUsize,
+    /// Whether `current` is a dedicated thread or a lane. Only this thread reads it.
+    is_watched: AtomicBool,
+    interrupted: AtomicUsize,
     home: AtomicUsize,
     doing: AtomicU8,
     pub job_name: SpinLock<Name>,
@@ -130,7 +132,7 @@ impl ThreadStats {
     }
 
     /// What `scheduler` gives, and when the thread's job began: after a run of quick jobs that may be early, by
-    /// at most that run. `scheduler` is `current` or `watched`.
+    /// at most that run. `scheduler` is `current` or `interrupted`.
     ///
     /// `None` too if the thread changes its turn meanwhile, since the stamp may then be another job's.
     pub fn current_job(&self, scheduler: fn(&Self) -> Option<Id>) -> Option<(Id, Instant)> {
@@ -146,24 +148,30 @@ impl ThreadStats {
         Some(Id(self.current.load(Relaxed))).filter(|&id| id != Id::default())
     }
 
-    /// The innermost dedicated thread or lane. Its job may be running a loop or a custom scheduler, which is
-    /// then `current`.
-    pub fn watched(&self) -> Option<Id> {
-        Some(Id(self.watched.load(Relaxed))).filter(|&id| id != Id::default())
+    /// The innermost dedicated thread or lane whose job is running another scheduler's work, such as a loop's.
+    /// That job is stuck if the work is.
+    pub fn interrupted(&self) -> Option<Id> {
+        Some(Id(self.interrupted.load(Relaxed))).filter(|&id| id != Id::default())
     }
 
     /// Shows that the thread is busy with `scheduler` for as long as `run` lasts.
     #[inline]
     pub(super) fn showing_turn<R>(&self, scheduler: &SchedulerRef, run: impl FnOnce() -> R) -> R {
-        let (outer, outer_watched) = (self.current.load(Relaxed), self.watched.load(Relaxed));
+        let (outer, was_watched) = (self.current.load(Relaxed), self.is_watched.load(Relaxed));
+        let outer_interrupted = self.interrupted.load(Relaxed);
         self.turns.add(1);
-        self.current.store(scheduler.id().0, Relaxed);
-        if matches!(scheduler.kind, Kind::Dedicated | Kind::Lane) {
-            self.watched.store(scheduler.id().0, Relaxed);
+        if was_watched
+            && scheduler.host().is_none_or(|host| host.id().0 != outer)
+            && self.doing() != Doing::Connect
+        {
+            self.interrupted.store(outer, Relaxed);
         }
+        self.current.store(scheduler.id().0, Relaxed);
+        self.is_watched.store(matches!(scheduler.kind, Kind::Dedicated | Kind::Lane), Relaxed);
         let result = run();
         self.current.store(outer, Relaxed);
-        self.watched.store(outer_watched, Relaxed);
+        self.is_watched.store(was_watched, Relaxed);
+        self.interrupted.store(outer_interrupted, Relaxed);
         // A stall that was found after the turn's last job must end too.
         self.turns.add(1);
         result

@@ -95,7 +95,7 @@ impl SchedulerRef {
         let mut lanes = Vec::new();
         tree::for_each_lane(self, &mut |lane| lanes.push(lane.id()));
         let is_ours = |thread: &&Arc<ThreadStats>| {
-            [thread.current(), thread.watched()].iter().flatten().any(|id| lanes.contains(id))
+            [thread.current(), thread.interrupted()].iter().flatten().any(|id| lanes.contains(id))
         };
         thread_stats::with_all(|threads| threads.filter(is_ours).cloned().collect())
     }

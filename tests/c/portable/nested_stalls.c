@@ -4,7 +4,7 @@
 static tl_scheduler *device;
 static struct seen_event *events;
 
-POST_FN(hang_briefly) { OK(tl_sleep(TL_MS(500))); }
+JOB_FN(hang_briefly) { return tl_sleep(TL_MS(500)); }
 
 static void start_device(void) {
     events = watch_events("device");
@@ -30,20 +30,35 @@ static void enqueue_on_the_device(void *context UNUSED, tl_fn run, void *work) {
 
 SIMULATED_FOR(WATCHED, in_a_job_of_a_custom_scheduler) {
     start_device();
-    OK(tl_post(NEW_CUSTOM(.enqueue = enqueue_on_the_device), hang_briefly, NULL));
+    submit(NEW_CUSTOM(.enqueue = enqueue_on_the_device), hang_briefly, NULL, NULL);
     check_that_the_device_is_stuck();
 }
 
-POST_FN(pump_a_loop) {
+/* With an argument, the job that hangs is on a lane of the loop. */
+JOB_FN(pump_a_loop) {
     tl_scheduler *loop = new_loop(NULL);
-    OK(tl_post(loop, hang_briefly, NULL));
+    submit(arg ? NEW_LANE(loop, .name = "lane of the device's loop") : loop, hang_briefly, NULL, NULL);
     OK(tl_loop_run(loop, 0, NULL));
     begin_shutdown(loop, TL_SHUTDOWN_DRAIN);
     GIVES(tl_loop_run(loop, 0, NULL), TL_CLOSED);
+    return 0;
 }
 
 SIMULATED_FOR(WATCHED, in_a_job_of_a_loop) {
     start_device();
-    OK(tl_post(device, pump_a_loop, NULL));
+    submit(device, pump_a_loop, NULL, NULL);
     check_that_the_device_is_stuck();
+}
+
+SIMULATED_FOR(WATCHED, in_a_job_of_a_lane_on_a_loop) {
+    start_device();
+    submit(device, pump_a_loop, AS_ARG(1), NULL);
+    check_that_the_device_is_stuck();
+}
+
+SIMULATED_FOR(WATCHED, but_connecting_never_counts) {
+    submit(DEVICE(.connect = pump_a_loop), succeed, NULL, NULL);
+    run_until(200);
+    OK(tl_check_health(TL_MS(100)));
+    run_until(500);
 }
