@@ -338,3 +338,16 @@ CASE(worker_takes_its_own_posts_newest_first) {
     OK(tl_post(pool, post_three, NULL));
     CHECK_NOTES(3, 2, 1);
 }
+
+static latch was_rescued;
+
+JOB_FN(block_until_rescued) {
+    AWAIT(&was_rescued, 1);
+    return 0;
+}
+
+CASE_FOR(NATIVE, blocked_worker_is_replaced_while_submissions_never_pause) {
+    tl_scheduler *busy_pool = NEW_POOL(.min_threads = 1);
+    submit(busy_pool, block_until_rescued, NULL, NULL);
+    for (; !was_rescued; spin(TL_US(50))) OK(tl_post(busy_pool, count_post, &was_rescued));
+}
