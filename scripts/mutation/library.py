@@ -96,11 +96,21 @@ def build(tree: Path, changed: dict[str, str], opt_level: int) -> list[tuple[str
             copy.write_text(text)
     # Without the checks that a release lacks.
     profile = ["debug=false", "debug-assertions=false", "panic='abort'", f"opt-level={opt_level}"]
-    command = "cargo rustc --quiet --target-dir target --crate-type cdylib --features test-hooks".split()
+    command = [
+        "cargo",
+        "rustc",
+        "--quiet",
+        "--target-dir=target",
+        "--crate-type=cdylib",
+        "--features=test-hooks",
+    ]
     command += [f"--config=profile.dev.{setting}" for setting in profile]
     command += ["--message-format=short", "--", "--cap-lints=allow"]
     result = subprocess.run(command, cwd=tree, check=False, stderr=subprocess.PIPE, text=True)
-    errors = [(file, int(line)) for file, line in re.findall(r"^(\S+):(\d+):\d+: error", result.stderr, re.M)]
+    errors = [
+        (file, int(line))
+        for file, line in re.findall(r"^(\S+):(\d+):\d+: error", result.stderr, re.MULTILINE)
+    ]
     if result.returncode and not errors:
         raise SystemExit(result.stderr)
     return errors
