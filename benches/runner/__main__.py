@@ -15,7 +15,7 @@ import sys
 from pathlib import Path
 
 from .catalog import BENCHES, FIELD_PEERS, INTERFACE, PEERS, SUITES, Plan, library_of, select
-from .measure import Results, Settings, measure
+from .measure import STATE_PROOF, Results, Settings, family, measure
 from .programs import STATES, Machine
 from .report import markdown
 
@@ -31,7 +31,7 @@ def parse_args() -> argparse.Namespace:
         help=f"{', '.join(SUITES)}; all but floors: all (default: table)",
     )
     add("-r", "--rounds", type=int, help="samples for each figure (default: 3; 1 for the slowest suites)")
-    add("--state", choices=STATES, help="wait for this state, so that rows can be compared with each other")
+    add("--state", choices=STATES, help="wait for this state; far has its own tables, of the rows that vary")
     add("--only", metavar="A,B", help=f"run only these of: c, cpp, csharp, peers, {', '.join(peers)}")
     add("--retries", type=int, default=1, help="extra tries for each disturbed sample (default: 1)")
     add("--all-peers", action="store_true", help="give each peer a column in the table")
@@ -49,6 +49,10 @@ def restrict(plan: Plan, only: list[str]) -> Plan:
     return {workload: list(filter(wanted, programs)) for workload, programs in plan.items()}
 
 
+def depending_on_state(plan: Plan) -> Plan:
+    return {workload: programs for workload, programs in plan.items() if family(workload) not in STATE_PROOF}
+
+
 def with_tables(page: str, tables: dict[str, str]) -> str:
     """Replaces what lies between `<!-- SUITE -->` and `<!-- end -->`."""
     return re.sub(
@@ -62,6 +66,8 @@ def with_tables(page: str, tables: dict[str, str]) -> str:
 def main() -> int:
     args = parse_args()
     plans = select(args.names or ([] if args.load else ["table"]))
+    if args.state == "far":
+        plans = {suite: depending_on_state(plan) for suite, plan in plans.items()}
     if args.only:
         plans = {suite: restrict(plan, args.only.split(",")) for suite, plan in plans.items()}
     programs = {program for plan in plans.values() for programs in plan.values() for program in programs}
@@ -81,7 +87,8 @@ def main() -> int:
             args.json.write_text(json.dumps(suites))
 
     shown = {suite: {name: suites[suite][name] for name in plan} for suite, plan in plans.items()} or suites
-    tables = {suite: markdown(suite, results, args.all_peers) for suite, results in shown.items()}
+    mark = "_far" if args.state == "far" else ""
+    tables = {suite + mark: markdown(suite, results, args.all_peers) for suite, results in shown.items()}
     print("\n\n".join(tables.values()))
     if args.page:
         args.page.write_text(with_tables(args.page.read_text(), tables))

@@ -14,7 +14,7 @@ BLUE, ORANGE, GREY = "#2a78d6", "#eb6834", "#52514e"
 
 def speed(results: Results) -> Figure:
     """A bar from parity to each row's ratio, with the other interfaces and the target as marks."""
-    rows = {name: row for name, row in results.items() if ratio(row, "c-table")}
+    rows = {name: row for name, row in results.items() if name in TARGETS and ratio(row, "c-table")}
     figure = Figure(figsize=(8, 1.2 + 0.27 * len(rows)), layout="constrained")
     axes = figure.subplots()
     ratios = [ratio(row, "c-table") or 1 for row in rows.values()]

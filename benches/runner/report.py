@@ -59,6 +59,7 @@ def best_peer(row: Row) -> str:
 
 def side_by_side(results: Results, ours: Sequence[str] = ("c-table", "cpp-table", "csharp")) -> Table:
     """The first of `ours` is the C program. A target is met if the worse of its two ratios meets it."""
+    ours = [ours[0], *(program for program in ours[1:] if program in programs_of(results))]
     verdicts = ["best peer / C", "in a first pass", "target", "met"]
     yield ["workload", "unit", "CPUs", "best peer", "its median", *map(label, ours), *verdicts]
     for workload, row in results.items():
