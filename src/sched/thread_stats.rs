@@ -3,7 +3,6 @@
 //! Only its own thread writes these atomics, so counting needs no atomic operation. They are all Relaxed
 //! and pair with nothing, since readers take samples. Only `put_stamp_back` and `current_job` are ordered.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::deadlock::Waiter;
@@ -81,7 +80,8 @@ pub struct ThreadStats {
 }
 
 global! {
-    static ALL: Mutex<BTreeMap<u64, Arc<ThreadStats>>> = Mutex::new(BTreeMap::new());
+    /// In order of id.
+    static ALL: Mutex<Vec<Arc<ThreadStats>>> = Mutex::new(Vec::new());
 }
 
 impl ThreadStats {
@@ -95,11 +95,19 @@ impl ThreadStats {
     }
 
     pub(super) fn list(this: &Arc<Self>) {
-        ALL.lock().insert(this.id, this.clone());
+        let mut all = ALL.lock();
+        let place = all.partition_point(|other| other.id < this.id);
+        all.insert(place, this.clone());
     }
 
     pub(super) fn unlist(&self) {
-        ALL.lock().remove(&self.id);
+        let mut all = ALL.lock();
+        if let Ok(place) = all.binary_search_by_key(&self.id, |other| other.id) {
+            all.remove(place);
+        }
+        if all.is_empty() {
+            *all = Vec::new();
+        }
     }
 
     /// The current job began no earlier than this. `Context::note_step` says how close it is.
@@ -237,5 +245,5 @@ impl ThreadStats {
 
 /// No thread leaves its home while `read` runs.
 pub fn with_all<R>(read: impl FnOnce(&mut dyn Iterator<Item = &Arc<ThreadStats>>) -> R) -> R {
-    read(&mut ALL.lock().values())
+    read(&mut ALL.lock().iter())
 }
