@@ -206,6 +206,18 @@ SIMULATED_FOR(EVERY_KIND & ~LOOP, so_does_the_last_release) {
     ENDINGS("a:OK@10 closed:OK@10");
 }
 
+SIMULATED_FOR(DEVICES, a_disconnect_waits_for_the_resume) {
+    static struct link link = {.name = "link"};
+    device = DEVICE(LINKED(&link));
+    settle();
+    pause_of(device);
+    OK(tl_scheduler_disconnect(device));
+    run_until(10);
+    OK(tl_scheduler_resume(device));
+    settle();
+    TIMELINE("+link@0 -link@10");
+}
+
 POST_FN(mark_close) { mark("close"); }
 
 SIMULATED_FOR(EVERY_KIND, a_lane_can_close_under_a_paused_parent) {

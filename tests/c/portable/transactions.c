@@ -222,6 +222,25 @@ SIMULATED_FOR(SERIAL, and_despite_other_work_that_waits_on_the_same_lane) {
     }
 }
 
+JOB_FN(leave_work_on_the_lane) {
+    if (tl_job_step(job)) return mark_job("end", job);
+    submit(lane, mark_job, "in", NULL);
+    return by_sleep(job);
+}
+
+SIMULATED_FOR(SERIAL, but_not_inside_the_transaction_of_a_lane_on_its_way) {
+    device = DEVICE();
+    tl_scheduler *held = lane = new_lane(device, NULL);
+    for (int depth = 0; depth < 2; depth++, lane = new_lane(lane, NULL)) {
+        restart_clock();
+        SEND(held, "other", .sleeps = 20, EXCLUSIVE);
+        settle();
+        begin(leave_work_on_the_lane, NULL);
+        run_until(30);
+        TIMELINE("other@0 end@10 other'@20 in@20");
+    }
+}
+
 POST_FN(hold_for_10_ms) { OK(tl_sleep(TL_MS(10))); }
 
 JOB_FN(yield_behind_a_post) {
