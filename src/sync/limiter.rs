@@ -85,6 +85,8 @@ struct State {
     offers: [Offers; 2],
     period: u64,
     period_ends_at: Instant,
+    /// When the latest offer has had both its periods.
+    offers_lapse_at: Instant,
     /// The schedulers that have lately let offers lapse.
     stuck: [Option<u64>; 4],
     free_offers: u32,
@@ -156,6 +158,7 @@ impl State {
         }
         let offers = &mut self.offers[self.period as usize % 2];
         *offers = Offers { count: offers.count + 1, scheduler };
+        self.offers_lapse_at = Instant::after(OFFER_PERIOD + OFFER_PERIOD);
         Offer(self.period)
     }
 
@@ -264,6 +267,7 @@ impl Limiter {
             offers: Default::default(),
             period: 2,
             period_ends_at: Instant::NEVER,
+            offers_lapse_at: Instant::NEVER,
             stuck: [None; 4],
             free_offers: 0,
             alarm: Instant::NEVER,
@@ -285,8 +289,15 @@ impl Limiter {
     #[inline]
     pub fn try_enter(&self) -> bool {
         let mut state = self.0.state.lock();
+        if !state.waiters.is_empty() {
+            return false;
+        }
+        // The timer ends periods only while somebody waits.
+        while state.open_offers() > 0 && state.offers_lapse_at.has_passed() {
+            state.begin_next_period();
+        }
         let ahead = state.open_offers();
-        let may_enter = state.waiters.is_empty() && state.has_room(ahead).is_ok();
+        let may_enter = state.has_room(ahead).is_ok();
         if may_enter {
             state.let_in(Holder::Host);
         }

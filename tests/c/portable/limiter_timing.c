@@ -125,6 +125,20 @@ CASE_FOR(EVERY_KIND, stuck_device_does_not_use_up_the_rate_of_the_others) {
     check_rate_was_kept(REQUESTS + HEALTHY_REQUESTS, 1);
 }
 
+CASE_FOR(EVERY_KIND, nor_does_it_keep_out_a_caller_that_will_not_wait) {
+    tl_scheduler *stuck = timeline_device();
+    limiter = NEW_LIMITER(.rate = 10);
+    start_requests(stuck, 2);
+    tl_token *release = hang(stuck);
+    pass_time(INTERVAL);
+    GIVES(tl_limiter_enter(limiter, NULL, 0), TL_TIMED_OUT); /* the job's turn comes first */
+    pass_time(INTERVAL);
+    OK(tl_limiter_enter(limiter, NULL, 0));
+    OK(tl_token_cancel(release));
+    pass_time(INTERVAL);
+    CHECK_NOTES(0, 300);
+}
+
 CASE_FOR(DEDICATED, job_that_is_cancelled_behind_a_stuck_one_holds_up_no_other_waiter) {
     tl_scheduler *stuck = timeline_device();
     limiter = NEW_LIMITER(.concurrency = 1, .rate = 10);
@@ -139,6 +153,37 @@ CASE_FOR(DEDICATED, job_that_is_cancelled_behind_a_stuck_one_holds_up_no_other_w
     check_rate_was_kept(2, 1);
     OK(tl_token_cancel(release));
     ENDS(admitted, TL_CANCELLED);
+}
+
+JOB_FN(request_by_name) { return tl_job_step(job) ? mark_job(arg, job) : tl_job_enter(job, limiter); }
+
+/* Three devices hang through their offers, and come back in order: two before the host leaves, one after. */
+CASE(jobs_that_were_called_in_vain_keep_their_turns) {
+    static char *const names[] = {"a", "b", "c"};
+    tl_scheduler *devices[3];
+    tl_token *releases[3];
+    start_timeline();
+    limiter = NEW_LIMITER(.concurrency = 1);
+    OK(tl_limiter_enter(limiter, NULL, 0));
+    for (int i = 0; i < 3; i++) {
+        submit(devices[i] = new_dedicated(NULL), request_by_name, names[i], NULL);
+        releases[i] = hang(devices[i]);
+    }
+    OK(tl_limiter_leave(limiter));
+    pass_time(INTERVAL);
+    OK(tl_limiter_enter(limiter, NULL, 0));
+    for (int i = 0; i < 2; i++) {
+        OK(tl_token_cancel(releases[i]));
+        settle();
+    }
+
+    releases[0] = hang(devices[0]);
+    OK(tl_limiter_leave(limiter));
+    OK(tl_token_cancel(releases[2]));
+    settle();
+    OK(tl_token_cancel(releases[0]));
+    settle();
+    TIMELINE("a b c");
 }
 
 /* ---- A job that waits for its own permit -------------------------------------------------- */
