@@ -120,7 +120,11 @@ JOB_FN(wait_quickly_then_replace) {
 }
 
 static tl_task *wait_for_replacement(int descriptor, uint32_t events) {
+    /* A high number stays closed. A pool's monitor would take the lowest free one as it reads /proc. */
+    enum { HIGH_NUMBER = 200 };
     CHECK(pipe(quick) == 0);
+    quick[1] = fcntl(quick[1], F_DUPFD, HIGH_NUMBER);
+    CHECK(quick[1] >= HIGH_NUMBER);
     replacement = descriptor;
     return submit(scheduler, wait_quickly_then_replace, &events, JOB(.arg_size = sizeof events));
 }
