@@ -4,7 +4,7 @@ use super::{JobKind, JobRef, Options, Prepared, run};
 use crate::error::Result;
 use crate::raw::host::Callback;
 use crate::raw::{Id, SpinLock};
-use crate::runtime::IntMap;
+use crate::runtime::{IntMap, shrink_if_sparse};
 use crate::sched::context::{self, Context, Held};
 use crate::sched::{Admission, SchedulerRef};
 use crate::sys::sync::{Relaxed, global};
@@ -33,8 +33,9 @@ impl JobRef {
         self.has_id.store(false, Relaxed);
         let id = std::mem::take(&mut self.state.lock().rare().id);
         let mut ids = IDS.lock();
-        let _job = ids.jobs.as_mut().and_then(|jobs| jobs.remove(&id));
-        ids.jobs.take_if(|jobs| jobs.is_empty() && jobs.capacity() > 64);
+        let Some(jobs) = &mut ids.jobs else { return };
+        let _job = jobs.remove(&id);
+        shrink_if_sparse(jobs, jobs.len());
     }
 
     /// The resumption that this thread is running as a step of this job.

@@ -2,6 +2,7 @@
 
 pub mod events;
 pub mod helpers;
+mod int_map;
 pub mod name;
 pub mod park;
 pub mod reactor;
@@ -13,11 +14,10 @@ pub mod threads;
 pub mod timers;
 pub mod trampoline;
 
+pub use int_map::{IntMap, shrink_if_sparse};
+
 use crate::raw::{ListNode, Lists};
 
 /// The node by which an object waits for a task, a permit, a socket or a helper. Each gives the key a meaning.
 pub type WaitNode = ListNode<u64>;
 pub type WaitList = Lists<u64, 1>;
-
-/// A map with integer keys. The standard hasher's seed comes from `getrandom`, a cancellation point.
-pub type IntMap<K, V> = rustc_hash::FxHashMap<K, V>;

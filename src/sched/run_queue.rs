@@ -7,7 +7,7 @@ use super::entry::{Class, EntryNode, Key, Placement};
 use super::queue_age::{Millis, OldestPost, Sampler};
 use crate::raw::mem::{self, recycle::LINE};
 use crate::raw::{ErasedRef, Fifo, Lists, Part, Work};
-use crate::runtime::IntMap;
+use crate::runtime::{IntMap, shrink_if_sparse};
 use crate::sync::{Aging, Priority};
 use crate::task::Cause;
 use crate::time::{Duration, Instant};
@@ -449,9 +449,7 @@ impl RunQueue {
             entries.keys.remove(&key);
         }
         entries.keyed -= 1;
-        if entries.keyed == 0 && entries.keys.capacity() > 64 {
-            entries.keys = IntMap::default();
-        }
+        shrink_if_sparse(&mut entries.keys, entries.keyed);
     }
 
     /// Adds a node to one of the lists that are not run. Returns whether it was queued to run.

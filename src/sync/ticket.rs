@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::raw::Part;
 use crate::raw::host::HostPointer;
 use crate::raw::mem::{self, Buffer};
-use crate::runtime::{IntMap, timers};
+use crate::runtime::{IntMap, shrink_if_sparse, timers};
 use crate::sys::sync::{AtomicUsize, Mutex, SeqCst, global};
 use crate::task::{Cause, Description, OutcomeRef, Task, TaskRef};
 use crate::time::{Instant, Timer};
@@ -29,8 +29,9 @@ global! {
 
 fn take(number: usize) -> Option<PendingRef<Ticket>> {
     let mut open = OPEN.lock();
-    let ticket = open.as_mut()?.remove(&number)?;
-    open.take_if(|open| open.is_empty() && open.capacity() > 64);
+    let open = open.as_mut()?;
+    let ticket = open.remove(&number)?;
+    shrink_if_sparse(open, open.len());
     timers::disarm(&ticket.source.timer);
     Some(ticket)
 }

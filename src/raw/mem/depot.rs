@@ -1,6 +1,6 @@
 //! The shared store of free blocks. After a burst it returns to the system each page that has no block in use.
 //!
-//! Only adding a slab allocates, so blocks can be freed and pages returned when the system has no memory.
+//! Only adding a slab needs memory, so blocks can be freed and pages returned when the system has no memory.
 
 use super::magazine::{Magazine, MagazineStack};
 use super::recycle::SIZES;
@@ -217,8 +217,7 @@ fn release_pages(shared: &SpinLock<Stock>) {
         let mut stock = shared.lock();
         let Some(mut index) = stock.index_of(visited).checked_sub(1) else {
             stock.sparse_bytes = sparse_bytes;
-            let _emptied = stock.slabs.is_empty().then(|| std::mem::take(&mut stock.slabs));
-            return drop(stock);
+            return vec::shrink_if_sparse(&mut stock.slabs);
         };
         let Entry { slab, has_changed } = &mut stock.slabs[index];
         visited = slab.start();

@@ -31,8 +31,19 @@ pub fn try_reserve<T>(list: &mut Vec<T>, additional: usize) -> bool {
         return true;
     }
     let capacity = list.len().saturating_add(additional).max(list.capacity().saturating_mul(2));
-    let Some(mut larger) = allocate(capacity) else { return false };
-    larger.append(list);
-    *list = larger;
+    reallocate(list, capacity)
+}
+
+/// Leaves room for twice the elements, if the list has far more. With no memory to move to, it stays.
+pub(super) fn shrink_if_sparse<T>(list: &mut Vec<T>) {
+    if list.len() <= list.capacity() / 4 {
+        reallocate(list, 2 * list.len());
+    }
+}
+
+fn reallocate<T>(list: &mut Vec<T>, capacity: usize) -> bool {
+    let Some(mut moved) = allocate(capacity) else { return false };
+    moved.append(list);
+    *list = moved;
     true
 }

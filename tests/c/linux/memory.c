@@ -196,6 +196,64 @@ CASE_FOR(NATIVE, comes_back_around_scattered_survivors) {
     check_memory_comes_back();
 }
 
+/* The tables that list a burst's members, and its memory, shrink although they never become empty. */
+static void check_tables_shrink_around_a_survivor(tl_task *(*start)(int index)) {
+    enum { BURST = 200000, SLACK_BYTES = 160 * 1024 };
+    static tl_task *tasks[BURST];
+    tl_task *survivor = keep(start(BURST));
+    long before = bytes_held();
+    for (int i = 0; i < BURST; i++) tasks[i] = start(i);
+    for (int i = 0; i < BURST; i++) {
+        OK(tl_task_cancel(tasks[i]));
+        tl_task_release(tasks[i]);
+    }
+    EVENTUALLY(bytes_held() - before < SLACK_BYTES);
+    OK(tl_task_cancel(survivor));
+}
+
+static tl_task *open_a_ticket(int index UNUSED) {
+    tl_ticket ticket = 0;
+    tl_task *task = NULL;
+    OK(tl_ticket_create(0, HOUR, NULL, &ticket, &task));
+    return task;
+}
+
+CASE_FOR(NATIVE, comes_back_while_one_ticket_stays_open) {
+    check_tables_shrink_around_a_survivor(open_a_ticket);
+}
+
+static tl_task *queue_with_a_key(int index) {
+    tl_task *task = NULL;
+    OK(tl_submit(scheduler, succeed, NULL, JOB(.key = 1U + index), &task));
+    return task;
+}
+
+CASE_FOR(NATIVE, comes_back_while_one_key_stays_queued) {
+    scheduler = new_dedicated(NULL);
+    struct probe *holder = hold(scheduler);
+    check_tables_shrink_around_a_survivor(queue_with_a_key);
+    let_go(holder);
+}
+
+JOB_FN(take_an_id_and_sleep) {
+    if (tl_job_step(job) > 0) return 0;
+    CHECK(tl_current_job() != 0);
+    count_post(&runs);
+    return tl_job_sleep(job, HOUR);
+}
+
+static tl_task *start_with_an_id(int index) {
+    tl_task *task = NULL;
+    OK(tl_submit(scheduler, take_an_id_and_sleep, NULL, NULL, &task));
+    if (index % 1000 == 999) AWAIT(&runs, index + 2);
+    return task;
+}
+
+CASE_FOR(NATIVE, comes_back_while_one_job_keeps_its_id) {
+    scheduler = new_dedicated(NULL);
+    check_tables_shrink_around_a_survivor(start_with_an_id);
+}
+
 CASE_FOR(NATIVE, idle_lane_costs_under_512_bytes) {
     enum { LANES = 50000 };
     static tl_scheduler *lanes[LANES];

@@ -5,20 +5,6 @@
 enum { ROUNDS = 2048, SLACK_BYTES = 32 * 1024 };
 
 static tl_token *long_lived;
-static char dumped[1 << 14];
-
-static void keep_the_start(void *context UNUSED, const char *bytes, size_t length) {
-    const size_t used = strlen(dumped), room = sizeof dumped - 1 - used;
-    memcpy(dumped + used, bytes, length < room ? length : room);
-}
-
-static long bytes_held(void) {
-    static const char key[] = "\"memory_held_bytes\":";
-    memset(dumped, 0, sizeof dumped);
-    OK(tl_dump(TL_FORMAT_JSON, keep_the_start, NULL));
-    CHECK_CONTAINS(dumped, key);
-    return strtol(strstr(dumped, key) + strlen(key), NULL, 10);
-}
 
 static void check_flat(void (*round)(void)) {
     long_lived = new_token();

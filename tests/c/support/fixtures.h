@@ -102,6 +102,8 @@ void never_done(void *arg, const tl_result *result);
 
 /* Waits until a serial scheduler has run all that was queued at normal priority. */
 void flush(tl_scheduler *scheduler);
+/* What the library counts against its memory limit. */
+long bytes_held(void);
 
 /* ---- Probes: jobs that record what happened to them --------------------------------------- */
 
