@@ -228,10 +228,11 @@ impl Sockets {
         if matches!(armed, Ok(true)) {
             record.waits.push(0, node, events.into());
             self.waits.store(self.waits.load(Relaxed) + 1, Relaxed);
-        } else if record.waits.is_empty(0) {
+        } else if record.key == 0 && record.waits.is_empty(0) {
             sockets.remove(&socket);
-            // The next record for this number counts its keys afresh.
-            young.retain(|young| socket_of(young.key) != socket);
+        } else {
+            // A new record would repeat keys that an event or a check under way may still carry.
+            record.skip = record.skip.max(1);
         }
         armed
     }
@@ -459,4 +460,37 @@ pub(super) fn dismiss_if_idle() -> bool {
         nudge();
     }
     are_idle
+}
+
+#[cfg(all(test, target_os = "linux", not(loom)))]
+mod tests {
+    use std::os::fd::AsRawFd;
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+    use crate::sys::tests::{DEADLINE, reuse_number};
+
+    impl Object for WaitNode {}
+
+    #[test]
+    fn an_old_event_does_not_reach_a_later_socket_although_a_file_had_the_number_between() {
+        let (sockets, node) = (Sockets::default(), Shared::new(WaitNode::default()));
+        let (mut hung_up, silent) = (UnixStream::pair().unwrap().0, UnixStream::pair().unwrap());
+        let number = hung_up.as_raw_fd() as isize;
+        let add = || sockets.add(number, sys::READABLE, node.part(|node| node), Arming::Eager).unwrap();
+
+        assert!(add());
+        let (poller, mut events, mut ready) = (sockets.poller().unwrap(), Events::new(), Ready::default());
+        poller.wait(&mut events, Some(sys::now() + DEADLINE.as_nanos() as u64));
+        assert_eq!(events.iter().count(), 1);
+        assert!(sockets.remove(number, &node));
+        let file = std::fs::File::open(std::env::current_exe().unwrap()).unwrap();
+        reuse_number(&mut hung_up, &file);
+        assert!(!add());
+        reuse_number(&mut hung_up, &silent.0);
+        assert!(add());
+        sockets.collect(&poller, &events, &mut ready);
+        assert!(ready.is_empty());
+        assert!(sockets.remove(number, &node));
+    }
 }

@@ -27,7 +27,7 @@ mod spec;
 #[cfg_attr(loom, path = "model/mod.rs")]
 pub mod sync;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 #[cfg(unix)]
 mod unix;
 

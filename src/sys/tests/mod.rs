@@ -27,6 +27,13 @@ pub fn join(thread: Thread) {
     assert!(thread.join_within(DEADLINE).is_ok());
 }
 
+/// As if `socket` were closed, and its number then given to a copy of `other`.
+#[cfg(target_os = "linux")]
+pub fn reuse_number(socket: &mut std::os::unix::net::UnixStream, other: &impl std::os::fd::AsRawFd) {
+    // SAFETY: nobody else uses the number, and it stays open for `socket` to close.
+    assert!(unsafe { libc::dup2(other.as_raw_fd(), std::os::fd::AsRawFd::as_raw_fd(socket)) } >= 0);
+}
+
 pub fn eventually(mut condition: impl FnMut() -> bool) {
     let start = Instant::now();
     while !condition() {
