@@ -61,6 +61,8 @@ struct Offers {
     count: u64,
     /// The scheduler of the last one.
     scheduler: u64,
+    /// When the last one has had both its periods.
+    lapse_at: Instant,
 }
 
 pub struct LimiterState {
@@ -85,8 +87,6 @@ struct State {
     offers: [Offers; 2],
     period: u64,
     period_ends_at: Instant,
-    /// When the latest offer has had both its periods.
-    offers_lapse_at: Instant,
     /// The schedulers that have lately let offers lapse.
     stuck: [Option<u64>; 4],
     free_offers: u32,
@@ -157,8 +157,8 @@ impl State {
             return Offer::LAPSED;
         }
         let offers = &mut self.offers[self.period as usize % 2];
-        *offers = Offers { count: offers.count + 1, scheduler };
-        self.offers_lapse_at = Instant::after(OFFER_PERIOD + OFFER_PERIOD);
+        let lapse_at = Instant::after(OFFER_PERIOD + OFFER_PERIOD);
+        *offers = Offers { count: offers.count + 1, scheduler, lapse_at };
         Offer(self.period)
     }
 
@@ -167,6 +167,12 @@ impl State {
         let is_open = offer.0 + 1 >= self.period;
         self.offers[offer.0 as usize % 2].count -= u64::from(is_open);
         is_open
+    }
+
+    /// Whether the next period could begin without cutting an offer short.
+    fn may_end_period(&self) -> bool {
+        let older = &self.offers[(self.period + 1) as usize % 2];
+        older.count == 0 || older.lapse_at.has_passed()
     }
 
     fn begin_next_period(&mut self) {
@@ -267,7 +273,6 @@ impl Limiter {
             offers: Default::default(),
             period: 2,
             period_ends_at: Instant::NEVER,
-            offers_lapse_at: Instant::NEVER,
             stuck: [None; 4],
             free_offers: 0,
             alarm: Instant::NEVER,
@@ -293,7 +298,7 @@ impl Limiter {
             return false;
         }
         // The timer ends periods only while somebody waits.
-        while state.open_offers() > 0 && state.offers_lapse_at.has_passed() {
+        while state.open_offers() > 0 && state.may_end_period() {
             state.begin_next_period();
         }
         let ahead = state.open_offers();

@@ -139,6 +139,30 @@ CASE_FOR(EVERY_KIND, nor_does_it_keep_out_a_caller_that_will_not_wait) {
     CHECK_NOTES(0, 300);
 }
 
+JOB_FN(hold_a_permit_for_3_ms) {
+    if (tl_job_step(job) == 0) return tl_job_enter(job, limiter);
+    return tl_job_step(job) == 1 ? tl_job_sleep(job, TL_MS(3)) : 0;
+}
+
+CASE_FOR(DEDICATED, nor_do_the_offers_of_a_healthy_device_keep_its_own_open) {
+    tl_scheduler *stuck = timeline_device(), *healthy = new_dedicated(NULL);
+    limiter = NEW_LIMITER(.concurrency = 2);
+    for (int i = 0; i < 2; i++) OK(tl_limiter_enter(limiter, NULL, 0));
+    submit(stuck, hold_a_permit_for_3_ms, NULL, NULL);
+    tl_token *release = hang(stuck);
+    for (int i = 0; i < 2; i++) OK(tl_limiter_leave(limiter));
+    for (int round = 0; round < 10; round++) {
+        submit(healthy, hold_a_permit_for_3_ms, NULL, NULL);
+        pass_time(TL_MS(1));
+        const tl_status status = tl_limiter_enter(limiter, NULL, 0);
+        if (round >= 2) OK(status);
+        if (status == TL_OK) OK(tl_limiter_leave(limiter));
+        pass_time(TL_MS(3));
+    }
+    OK(tl_token_cancel(release));
+    pass_time(INTERVAL);
+}
+
 CASE_FOR(DEDICATED, job_that_is_cancelled_behind_a_stuck_one_holds_up_no_other_waiter) {
     tl_scheduler *stuck = timeline_device();
     limiter = NEW_LIMITER(.concurrency = 1, .rate = 10);
