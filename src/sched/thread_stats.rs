@@ -42,8 +42,12 @@ pub enum Doing {
     Job(Priority),
     /// `on_start` or `on_stop`.
     Hook,
+    /// `connect`, and whatever work that runs on its own thread.
     Connect,
 }
+
+/// The bit of a thread's `doing` for `Doing::Connect`. Nested work keeps it.
+const CONNECTING: u8 = 8;
 
 /// What `ThreadStats::show` has replaced.
 #[must_use]
@@ -168,10 +172,7 @@ impl ThreadStats {
         let (outer, was_watched) = (self.current.load(Relaxed), self.is_watched.load(Relaxed));
         let outer_interrupted = self.interrupted.load(Relaxed);
         self.turns.add(1);
-        if was_watched
-            && scheduler.host().is_none_or(|host| host.id().0 != outer)
-            && self.doing() != Doing::Connect
-        {
+        if was_watched && scheduler.host().is_none_or(|host| host.id().0 != outer) {
             self.interrupted.store(outer, Relaxed);
         }
         self.current.store(scheduler.id().0, Relaxed);
@@ -189,7 +190,7 @@ impl ThreadStats {
     pub fn doing(&self) -> Doing {
         match self.doing.load(Relaxed) {
             4 => Doing::Hook,
-            5 => Doing::Connect,
+            CONNECTING.. => Doing::Connect,
             code => Doing::Job(Priority::highest(1 << ((code ^ Priority::Normal as u8) % 4))),
         }
     }
@@ -200,10 +201,10 @@ impl ThreadStats {
         let code = match doing {
             Doing::Job(priority) => priority as u8 ^ Priority::Normal as u8,
             Doing::Hook => 4,
-            Doing::Connect => 5,
+            Doing::Connect => CONNECTING,
         };
         let outer_code = self.doing.load(Relaxed);
-        self.doing.store(code, Relaxed);
+        self.doing.store(code | outer_code & CONNECTING, Relaxed);
         if name.is_empty() {
             Shown(outer_code, None)
         } else {

@@ -56,9 +56,22 @@ SIMULATED_FOR(WATCHED, in_a_job_of_a_lane_on_a_loop) {
     check_that_the_device_is_stuck();
 }
 
-SIMULATED_FOR(WATCHED, but_connecting_never_counts) {
-    submit(DEVICE(.connect = pump_a_loop), succeed, NULL, NULL);
+static void check_that_only_the_watchdog_sees(tl_job_fn connect) {
+    events = watch_events("device");
+    submit(DEVICE(.name = "device", .connect = connect, .stall_after = TL_MS(100)), succeed, NULL, NULL);
     run_until(200);
     OK(tl_check_health(TL_MS(100)));
+    AWAIT(&events[TL_EVENT_STALL].count, 1);
     run_until(500);
+    AWAIT(&events[TL_EVENT_RECOVERED].count, 1);
+}
+
+SIMULATED_FOR(WATCHED, in_a_loop_of_its_connect_is_a_stall_and_still_healthy) {
+    check_that_only_the_watchdog_sees(pump_a_loop);
+}
+
+JOB_FN(hang_in_line) { return tl_submit(tl_inline_scheduler(), hang_briefly, NULL, NULL, NULL); }
+
+SIMULATED_FOR(WATCHED, in_an_inline_job_of_its_connect_is_a_stall_and_still_healthy) {
+    check_that_only_the_watchdog_sees(hang_in_line);
 }
