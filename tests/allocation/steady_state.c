@@ -118,6 +118,24 @@ CASE_FOR(DEDICATED | LANE, posts_keys_limiters_and_sleeps) {
     CHECK_STEADY(post_and_submit);
 }
 
+enum { KEYS = 800 };
+
+POST_FN(queue_keys_behind_itself) {
+    static uint64_t key;
+    for (int i = 0; i < KEYS; i++) OK(tl_submit(device, count_job, &runs, JOB(.key = ++key), NULL));
+}
+
+static void queue_many_keys(void) {
+    const long before = runs;
+    OK(tl_post(device, queue_keys_behind_itself, NULL));
+    AWAIT(&runs, before + KEYS);
+}
+
+CASE_FOR(DEDICATED, bursts_of_keys) {
+    device = subject();
+    CHECK_STEADY(queue_many_keys);
+}
+
 JOB_FN(echo) {
     char byte;
     if (os_receive(ends[1], &byte, 1) == 1) CHECK_EQ(os_send(ends[1], &byte, 1), 1);
