@@ -84,6 +84,22 @@ pub struct Poller {
     waiting: Mutex<()>,
     /// Outlasts a look, which consumes the inner poller's notification.
     notified: AtomicBool,
+    #[cfg(windows)]
+    idle_port: super::os::IdlePort,
+}
+
+/// A withdrawn request keeps a handle until a wait takes its completion from the port.
+#[cfg(windows)]
+impl Drop for Poller {
+    fn drop(&mut self) {
+        let mut events = polling::Events::with_capacity(MAX_EVENTS);
+        // A notification queues behind those completions. The first wait may end at an older one.
+        for _ in 0..2 {
+            if self.inner.notify().is_ok() {
+                let _ = self.inner.wait(&mut events, Some(Duration::from_millis(100)));
+            }
+        }
+    }
 }
 
 impl Poller {
@@ -95,6 +111,8 @@ impl Poller {
             requests: Mutex::default(),
             waiting: Mutex::new(()),
             notified: AtomicBool::new(false),
+            #[cfg(windows)]
+            idle_port: super::os::IdlePort::new().map_err(|reason| exhausted("watch sockets", reason))?,
         })
     }
 
@@ -135,7 +153,7 @@ impl Poller {
         requests.remove(socket);
         // SAFETY: as in `arm`.
         if let Ok(socket) = unsafe { borrow_socket(socket) } {
-            // Fails only if the socket is not in the poller.
+            // After a failure, an event under the request's old number is dropped.
             let _ = uncancellable(|| self.inner.delete(socket));
         }
     }
@@ -154,6 +172,8 @@ impl Poller {
         };
         let timeout = timeout.map(|timeout| timeout.min(LONGEST_WAIT));
         let waited = uncancellable(|| self.inner.wait(&mut events.inner, timeout));
+        #[cfg(windows)]
+        self.idle_port.take_this_thread();
         let mut requests = self.requests.lock();
         let translate = |event: Event| Some((requests.keys.get(&event.key)?.1, readiness(&event)));
         events.found.extend(events.inner.iter().filter_map(translate));
@@ -179,7 +199,7 @@ impl Poller {
     }
 
     fn interrupt(&self) {
-        // It can fail only if a notification is already pending.
+        // It fails only if the system cannot queue the notification, and there is no other way to wake the wait.
         let _ = uncancellable(|| self.inner.notify());
     }
 }

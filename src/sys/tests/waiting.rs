@@ -159,3 +159,21 @@ fn a_look_neither_blocks_nor_takes_a_notification() {
     }
     assert!(now() < deadline);
 }
+
+/// Closed handles' numbers are used again, so a leak shows in the highest of several new ones.
+#[test]
+#[cfg(windows)]
+fn a_poller_leaves_no_handle_behind_for_a_withdrawn_request() {
+    const POLLERS: isize = 1000;
+    const HANDLE_STEP: isize = 4;
+    let highest_new_handle = || [(); 100].map(|()| EventFd::new().unwrap()).iter().map(EventFd::raw).max();
+    let ((near, _far), first) = (connection(), highest_new_handle().unwrap());
+    for _ in 0..POLLERS {
+        let poller = Poller::new().unwrap();
+        poller.arm(number(&near), READABLE, 1, false).unwrap();
+        assert_eq!(wait(&poller, 0), []);
+        poller.disarm(number(&near));
+    }
+    let grown = (highest_new_handle().unwrap() - first) / HANDLE_STEP;
+    assert!(grown < POLLERS / 2, "{grown}");
+}

@@ -21,17 +21,17 @@ use crate::sys::spec::{no_such_cpu, refused};
 
 /// How many of the process's threads can run at one instant, whatever its quota.
 pub fn parallel_cpus() -> u32 {
-    /// `GetProcessGroupAffinity` fails with `ERROR_NOACCESS` for an array that is only aligned to 2.
+    /// `GetProcessGroupAffinity` fails with `ERROR_NOACCESS` for an argument that is only aligned to 2.
     #[repr(align(4))]
-    struct Groups([u16; 64]);
+    struct Aligned<T>(T);
 
-    let (Groups(groups), mut count) = (&mut Groups([0; 64]), 64);
+    let (Aligned(groups), Aligned(count)) = (&mut Aligned([0u16; 64]), &mut Aligned(64u16));
     let (mut process, mut system) = (0, 0);
     // SAFETY: the calls write to locals only, and `count` is the length of `groups`.
     let cpus = unsafe {
-        if GetProcessGroupAffinity(GetCurrentProcess(), &mut count, groups.as_mut_ptr()) != 0 && count > 1 {
+        if GetProcessGroupAffinity(GetCurrentProcess(), count, groups.as_mut_ptr()) != 0 && *count > 1 {
             // One mask cannot describe a process that spans groups.
-            groups[..count.into()].iter().map(|&group| GetActiveProcessorCount(group)).sum()
+            groups[..usize::from(*count)].iter().map(|&group| GetActiveProcessorCount(group)).sum()
         } else {
             GetProcessAffinityMask(GetCurrentProcess(), &mut process, &mut system);
             process.count_ones()

@@ -3,6 +3,7 @@
 mod alarm;
 mod cpus;
 mod event_fd;
+mod idle_port;
 mod loader;
 mod socket;
 #[cfg(test)]
@@ -17,6 +18,7 @@ use std::sync::LazyLock;
 pub use alarm::Alarm;
 pub use cpus::{cpu_quota, parallel_cpus};
 pub use event_fd::EventFd;
+pub use idle_port::IdlePort;
 pub use loader::{has_lost_other_threads, watch_thread_exit};
 pub use socket::{find_ready, is_always_ready, is_ready};
 pub use thread::{Thread, is_below, spawn, stack_taken_by_thread_locals, thread_id, thread_name};
