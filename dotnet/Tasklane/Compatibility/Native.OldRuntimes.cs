@@ -7,20 +7,27 @@ internal static partial class Native
 {
     private const uint LoadWithAlteredSearchPath = 8;
 
-    /// <summary>How long an exit on Mono waits for jobs to stop. .NET Framework gives its own handlers as long.</summary>
-    private static readonly TimeSpan ExitPatience = TimeSpan.FromSeconds(2);
+    /// <summary>How long an exit waits for jobs to stop. .NET Framework gives all its handlers together twice as long.</summary>
+    private static readonly TimeSpan ExitPatience = TimeSpan.FromSeconds(1);
 
     static Native()
     {
-        if (RuntimeInformation.IsOSPlatform(OSPlatform.Windows))
+        if (IsWindows)
         {
             LoadForThisArchitecture();
         }
-        else if (Type.GetType("Mono.Runtime") is not null)
+        if (Type.GetType("Mono.Runtime") is not null)
         {
+            AppDomain.CurrentDomain.ProcessExit += (_, _) => EndThreadsOrProcess();
+        }
+        else if (RuntimeInformation.FrameworkDescription.StartsWith(".NET Framework", StringComparison.Ordinal))
+        {
+            // It ends the process with an error if a native thread calls managed code after its shutdown.
             AppDomain.CurrentDomain.ProcessExit += (_, _) => EndThreads();
         }
     }
+
+    private static bool IsWindows => RuntimeInformation.IsOSPlatform(OSPlatform.Windows);
 
     // .NET Framework looks for a library only beside the program, but an AnyCPU program needs one for each
     // architecture. Tasklane.targets copies both, and the imports bind to the one that is loaded here.
@@ -31,14 +38,20 @@ internal static partial class Native
         _ = LoadLibraryExW(Path.Combine(folder, architecture, "tasklane.dll"), 0, LoadWithAlteredSearchPath);
     }
 
-    // At exit, Mono waits for every native thread that has ever run managed code.
-    private static void EndThreads()
+    private static bool EndThreads() => tl_shutdown_all(Marshalling.Nanoseconds(ExitPatience)) != TL_UNFINISHED;
+
+    // At exit, Mono 6.8 waits for every native thread that has ever run managed code.
+    private static void EndThreadsOrProcess()
     {
-        if (tl_shutdown_all(Marshalling.Nanoseconds(ExitPatience)) == TL_UNFINISHED)
+        if (!EndThreads())
         {
-            exit(Environment.ExitCode);
+            Action<int> end = IsWindows ? ExitProcess : exit;
+            end(Environment.ExitCode);
         }
     }
+
+    [DllImport("kernel32", ExactSpelling = true)]
+    private static extern void ExitProcess(int status);
 
     [DllImport("kernel32", CharSet = CharSet.Unicode, ExactSpelling = true)]
     private static extern nint LoadLibraryExW(string path, nint reserved, uint flags);

@@ -50,5 +50,6 @@ internal sealed class SchedulerContext(Scheduler scheduler, ulong job = 0) : Syn
 /// <summary>
 /// Its methods, as continuations, only tell the library that a body has ended. When that happens on another thread,
 /// a <see cref="SchedulerContext"/> calls them there, so that the news does not wait in the scheduler's queue.
+/// A pooled <c>ValueTask</c> wraps its continuation, so its news does go through the queue.
 /// </summary>
 internal abstract class BriefContinuation;
