@@ -38,7 +38,18 @@ internal static partial class Native
         _ = LoadLibraryExW(Path.Combine(folder, architecture, "tasklane.dll"), 0, LoadWithAlteredSearchPath);
     }
 
-    private static bool EndThreads() => tl_shutdown_all(Marshalling.Nanoseconds(ExitPatience)) != TL_UNFINISHED;
+    private static bool EndThreads()
+    {
+        try
+        {
+            return tl_shutdown_all(Marshalling.Nanoseconds(ExitPatience)) != TL_UNFINISHED;
+        }
+        catch (Exception error) when (error is DllNotFoundException or BadImageFormatException)
+        {
+            // The program's first call has thrown the same, and no thread was started.
+            return true;
+        }
+    }
 
     // At exit, Mono 6.8 waits for every native thread that has ever run managed code.
     private static void EndThreadsOrProcess()
