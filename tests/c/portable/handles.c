@@ -1,5 +1,5 @@
 /* Reference counts, what keeps what alive, what is copied, and options of other sizes. */
-#include "fixtures.h"
+#include "timeline.h"
 
 #include <stddef.h>
 
@@ -224,16 +224,15 @@ JOB_FN(fail_with_a_local_message) {
 CASE(options_names_and_messages_are_copied) {
     char name[] = "plc", job_name[] = "poll", message[] = "no carrier";
     struct seen_event *events = watch_events("plc");
+    start_timeline(); /* In real time, the thread could stall before the job has begun. */
     tl_scheduler *thread = NEW_DEDICATED(.name = name, .stall_after = TL_MS(5));
-    tl_job_options options = *JOB(.name = job_name, .done = probe_done, .delay = TL_MS(5));
-    probe.holds = true;
-    submit(thread, probe_job, &probe, &options);
+    tl_job_options options = *JOB(.name = job_name, .delay = TL_MS(5));
+    tl_task *poll = submit(thread, take_ms, AS_ARG(10), &options);
     name[0] = job_name[0] = '?';
     memset(&options, 0xff, sizeof options);
+    ENDS(poll, TL_OK);
     AWAIT(&events[TL_EVENT_STALL].count, 1);
     CHECK_CONTAINS(events[TL_EVENT_STALL].job_name, "poll");
-    let_go(&probe);
-    AWAIT(&probe.dones, 1);
 
     tl_promise *promise = NULL;
     tl_task *task = promised(&promise);

@@ -45,6 +45,7 @@ DONE_FN(note_and_leave) {
 }
 
 CASE(waiters_are_admitted_in_arrival_order) {
+    start_timeline(); /* In real time, a job whose thread loses its CPU lets its offer lapse. */
     limiter = NEW_LIMITER(.concurrency = 1);
     tl_scheduler *thread = new_dedicated(NULL);
     enter_now();

@@ -8,28 +8,26 @@ static struct probe probe, queued;
 static latch runs;
 
 CASE_FOR(WATCHED, stall_raises_one_event_and_recovery_another) {
-    struct seen_event *events = watch_events("subject");
+    struct seen_event *events = watch_events("device");
     struct seen_event *stall = &events[TL_EVENT_STALL], *recovery = &events[TL_EVENT_RECOVERED];
-    scheduler = subject(.stall_after = STALL_AFTER);
-    uint64_t before = tl_now();
-    struct probe *holder = hold(scheduler);
+    scheduler = timeline_device(.stall_after = STALL_AFTER);
+    tl_token *release = hang(scheduler);
     START(scheduler, &queued);
-    AWAIT(&stall->count, 1);
-    CHECK_AT_LEAST(stall->at - before, STALL_AFTER);
+    pass_time(2 * STALL_AFTER);
+    CHECK_EQ(stall->count, 1);
+    CHECK_AT_LEAST(stall->at - timeline_start, STALL_AFTER);
     CHECK_CONTAINS(stall->job_name, "holder");
-    CHECK(stall->thread != holder->thread);
 
     /* It only reports: work is still accepted, and none starts beside the stuck job. */
     START(scheduler, &probe);
-    CHECK(!reaches(&stall->count, 2, 4 * STALL_AFTER));
-    CHECK(recovery->count == 0 && queued.runs == 0 && probe.runs == 0);
+    pass_time(4 * STALL_AFTER);
+    CHECK(stall->count == 1 && recovery->count == 0 && queued.runs == 0 && probe.runs == 0);
     CHECK_EQ(stats_of(scheduler).stalls, 1);
-    let_go(holder);
-    AWAIT(&recovery->count, 1);
-    ENDS(holder->task, TL_OK);
+    OK(tl_token_cancel(release));
     ENDS(queued.task, TL_OK);
     ENDS(probe.task, TL_OK);
-    CHECK(!holder->saw_stop);
+    pass_time(STALL_AFTER);
+    CHECK_EQ(recovery->count, 1);
 }
 
 CASE_FOR(WATCHED, stall_is_noticed_each_time_and_after_a_long_idle) {
@@ -53,6 +51,16 @@ POST_FN(stuck_post) {
 static void get_stuck(tl_scheduler *where) {
     OK(tl_resume(where, stuck_post, NULL));
     AWAIT(&stuck, 1);
+}
+
+CASE_FOR(WATCHED, stall_is_reported_on_another_thread_and_does_not_stop_the_job) {
+    struct seen_event *stall = &watch_events("subject")[TL_EVENT_STALL];
+    struct probe *holder = hold(subject(.stall_after = TL_MS(5)));
+    AWAIT(&stall->count, 1);
+    CHECK(stall->thread != holder->thread);
+    let_go(holder);
+    ENDS(holder->task, TL_OK);
+    CHECK(!holder->saw_stop);
 }
 
 CASE_FOR(WATCHED, post_can_stall_too) {

@@ -1,5 +1,5 @@
 /* Jobs that are queued, between two steps or following a task when something else happens. */
-#include "fixtures.h"
+#include "timeline.h"
 
 static struct probe probe;
 static latch steps;
@@ -53,16 +53,17 @@ CASE(delay_of_a_continuation_counts_from_the_end_of_what_it_follows) {
 }
 
 CASE_FOR(WATCHED, fail_fast_ends_a_continuation_that_comes_due) {
-    tl_scheduler *scheduler = subject(.stall_after = TL_MS(50), .on_stall = TL_STALL_FAIL_FAST);
+    tl_scheduler *scheduler = timeline_device(.stall_after = TL_MS(50), .on_stall = TL_STALL_FAIL_FAST);
     tl_promise *promise;
     tl_task *event = promised(&promise);
     tl_task *continuation = follow(event, scheduler, never_job, NULL, NULL);
-    struct probe *holder = hold(scheduler);
-    EVENTUALLY(tl_post(scheduler, count_post, &steps) == TL_STALLED);
+    tl_token *release = hang(scheduler);
+    pass_time(TL_MS(100));
+    GIVES(tl_post(scheduler, never_post, NULL), TL_STALLED);
     tl_promise_complete(promise, 0, NULL);
     ENDS(continuation, TL_CANCELLED);
     CHECK_CONTAINS(result_of(continuation)->message, "stall");
-    let_go(holder);
+    OK(tl_token_cancel(release));
 }
 
 CASE_FOR(SERIAL, cancelled_job_leaves_no_place_for_the_next_with_its_key) {
