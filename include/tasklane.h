@@ -562,7 +562,8 @@ typedef struct tl_job_options {
      */
     tl_done_fn done;
     /**
-     * `done` runs here instead, unless this has closed, and nothing waits for it but `on_close`.
+     * `done` runs here instead, unless this has closed, and nothing waits for it but `on_close`. On a scheduler
+     * that runs work inside the call, such as the inline one, waiters do follow it.
      */
     struct tl_scheduler *done_on;
     /**

@@ -30,6 +30,14 @@ impl Place {
 }
 
 impl JobRef {
+    /// For the job's owner, when `run` may reach host code: a token's callback, or work on a scheduler that runs
+    /// it inside the call. Deadlock detection then knows that the job cannot end until `run` returns.
+    #[inline]
+    pub(super) fn while_ending<R>(&self, run: impl FnOnce() -> R) -> R {
+        let task = if let JobKind::Slot(whole) = &self.kind { whole.id() } else { self.id() };
+        context::with(|cx| cx.held.push(Held::Done(task), run))
+    }
+
     /// From here on no stop marks the round's token. Returns whether any token's callbacks are not over.
     fn retire_token(&self, owned: &mut Owned) -> bool {
         let Some(rare) = &mut owned.rare else { return false };
@@ -46,6 +54,12 @@ impl JobRef {
         if self.is_exclusive || self.scheduler().has_connection {
             self.release_scheduler(has_succeeded);
         }
+    }
+
+    /// `release_round`, for a caller that may not be in the job's turn.
+    #[inline(never)]
+    pub(super) fn release_round_anywhere(&self, owned: &mut Owned, has_succeeded: bool) {
+        self.while_ending(|| self.release_round(owned, has_succeeded));
     }
 
     /// Gives up the round's tokens, permits and id. It waits for the tokens' callbacks, none of which may run
@@ -185,7 +199,7 @@ impl Runnable {
         match self.kind {
             JobKind::Once | JobKind::Post(..) | JobKind::Foreach(_) => {
                 let (job, owned) = self.split();
-                job.release_round(owned, outcome.is_ok());
+                job.release_round_anywhere(owned, outcome.is_ok());
                 job.count(&outcome);
                 self.finish(outcome, place);
             }
@@ -231,7 +245,7 @@ impl Runnable {
         let (job, owned) = self.split();
         let delivery = owned.rare.as_mut().and_then(|rare| rare.delivery.take());
         let calls_done = match delivery {
-            Some(delivery) if has_done => !delivery.send_for(job, owned.flow),
+            Some(delivery) if has_done => !job.while_ending(|| delivery.send_for(job, owned.flow)),
             _ => has_done,
         };
         if calls_done && place == Place::Away {

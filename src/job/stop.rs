@@ -118,8 +118,10 @@ impl JobRef {
             let ownership = state.leave_queue(locked.register(self.part(|job| &job.entry.node)));
             let outcome = self.stop_cause().unwrap_or(cause).outcome(state.has_started());
             drop(state);
-            locked.settle();
-            tell_others();
+            self.while_ending(|| {
+                locked.settle();
+                tell_others();
+            });
             Runnable::from_parts(self.clone(), ownership).conclude(outcome, Place::Away);
             return true;
         }
@@ -144,7 +146,7 @@ impl JobRef {
         self.signal(&mut state, cause);
         let outcome = self.stop_cause().unwrap_or(cause).outcome(state.has_started());
         drop(state);
-        self.run_token_callbacks();
+        self.while_ending(|| self.run_token_callbacks());
         Runnable::from_parts(self.clone(), ownership).conclude(outcome, Place::Away);
     }
 

@@ -156,15 +156,10 @@ impl JobRef {
         let ended =
             (state.can_cut_wait(self.is_exclusive) && self.unlink(state.awaited())).then(|| state.cut_wait());
         drop(state);
-        before_resuming();
-        if let Some((ownership, wait, awaited)) = ended {
-            Runnable::from_parts(self.clone(), ownership).resume(
-                wait,
-                awaited,
-                WaitEnd::Cut,
-                PushReason::Spawned,
-            );
-        }
+        let Some((ownership, wait, awaited)) = ended else { return before_resuming() };
+        self.while_ending(before_resuming);
+        let runnable = Runnable::from_parts(self.clone(), ownership);
+        runnable.resume(wait, awaited, WaitEnd::Cut, PushReason::Spawned);
     }
 }
 

@@ -28,7 +28,7 @@ pub enum Held {
     Scheduler(Id),
     /// This task's function.
     Task(Id),
-    /// This task's `done`.
+    /// This task's end: its `done`, or other host code that ending it runs.
     Done(Id),
 }
 

@@ -233,16 +233,17 @@ pub(in crate::job) fn end_slot_round(mut job: Runnable, outcome: OutcomeRef) {
             }
         }
         // With no host code left to run, a stuck scheduler need not hold up the end.
-        stage if whole.should_stop() && plan.item_done.is_none() && !plan.is_ordered => context::with(|cx| {
-            with_run(&mut job, cx, &cx.stats(), |run| match stage {
+        stage if whole.should_stop() && plan.item_done.is_none() && !plan.is_ordered => {
+            let end = |run: &mut Run| match stage {
                 Stage::Pulling => run.end_source(Some(&outcome)),
                 _ => _ = run.end_item(outcome),
-            });
-        }),
+            };
+            whole.clone().while_ending(|| context::with(|cx| with_run(&mut job, cx, &cx.stats(), end)));
+        }
         _ => {
             slot.ended = Some(outcome);
             let (slot, owned) = job.split();
-            slot.release_item(owned);
+            slot.while_ending(|| slot.release_item(owned));
             slot.next_round(owned, false);
             slot.state.lock().wrap_up();
             return job.enqueue(PushReason::Spawned);

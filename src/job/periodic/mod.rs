@@ -263,7 +263,7 @@ fn go_on(job: Runnable, periodic: &Periodic, mut state: SpinGuard<'_, State>) {
 /// A tick has ended, or a stop has come between two.
 pub(super) fn end_tick(mut runnable: Runnable, outcome: OutcomeRef, place: Place) {
     let (job, owned) = runnable.split();
-    job.release_round(owned, outcome.is_ok());
+    job.release_round_anywhere(owned, outcome.is_ok());
     let is_skipped = !outcome.has_started()
         && [Cause::Stall, Cause::Paused, Cause::Offline].iter().any(|&cause| outcome.is_caused_by(cause));
     if !is_skipped {
