@@ -562,8 +562,8 @@ typedef struct tl_job_options {
      */
     tl_done_fn done;
     /**
-     * `done` runs here instead, unless this has closed, and nothing waits for it but `on_close`. On a scheduler
-     * that runs work inside the call, such as the inline one, waiters do follow it.
+     * `done` runs here instead, unless this has closed, and nothing waits for it but `on_close`. A scheduler
+     * that runs work inside the call, such as the inline one, may hold up waiters until `done` returns.
      */
     struct tl_scheduler *done_on;
     /**

@@ -80,8 +80,8 @@ pub struct tl_job_options {
     /// same thread, or on a library thread if the job ended while it was not running. Waiters and
     /// continuations go on after it has returned.
     pub done: tl_done_fn,
-    /// `done` runs here instead, unless this has closed, and nothing waits for it but `on_close`. On a scheduler
-    /// that runs work inside the call, such as the inline one, waiters do follow it.
+    /// `done` runs here instead, unless this has closed, and nothing waits for it but `on_close`. A scheduler
+    /// that runs work inside the call, such as the inline one, may hold up waiters until `done` returns.
     pub done_on: *mut tl_scheduler,
     /// When it fires, a job that has not started ends at once, and one that has is asked to stop.
     pub token: *const tl_token,

@@ -179,7 +179,7 @@ pub(super) fn end_job(mut runnable: Runnable, outcome: OutcomeRef, place: Place)
         JobKind::Connect => device.note_failed(job, &outcome),
         _ => device.note_disconnected(),
     }
-    job.release_round(owned, false);
+    job.release_round_anywhere(owned, false);
     runnable.finish(outcome, place);
 }
 

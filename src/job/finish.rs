@@ -35,7 +35,7 @@ impl JobRef {
     #[inline]
     pub(super) fn while_ending<R>(&self, run: impl FnOnce() -> R) -> R {
         let task = if let JobKind::Slot(whole) = &self.kind { whole.id() } else { self.id() };
-        context::with(|cx| cx.held.push(Held::Done(task), run))
+        context::with(|cx| cx.held.push(Held::Ending(task), run))
     }
 
     /// From here on no stop marks the round's token. Returns whether any token's callbacks are not over.
@@ -282,7 +282,7 @@ impl Runnable {
     /// Ends a slot, which has no task that anyone watches.
     pub(super) fn finish_silently(mut self) {
         let (job, owned) = self.split();
-        job.release_round(owned, false);
+        job.release_round_anywhere(owned, false);
         self.mark_ended();
         self.leave_scheduler();
     }

@@ -298,7 +298,7 @@ impl Runnable {
             if uses_connection && !connection::is_open_for(scheduler) {
                 job.ask_to_stop(Cause::Disconnected);
             } else if scheduler.is_in(Phase::Cancelling) {
-                job.cancel(Cause::Shutdown);
+                job.while_ending(|| job.cancel(Cause::Shutdown));
             }
         }
         if is_first_step && matches!(job.kind, JobKind::Connect) {

@@ -449,14 +449,15 @@ impl SchedulerRef {
             this.begin_shutdown(phase, deadline);
             let (closed, root) = (this.closed(), this.root());
             let must_pump = || {
-                cx.holds_nothing()
+                cx.is_outside_jobs()
                     && !closed.is_published()
                     && !deadline.has_passed()
                     && !root.is_in(Phase::Closed)
             };
             while must_pump() && root.driver.pump_if_own(root, deadline, Some(&closed))? {}
             // A thread that has pumped until the deadline waits no more, and so is in no cycle.
-            let deadline = if cx.holds_nothing() && deadline.has_passed() { Instant::PAST } else { deadline };
+            let deadline =
+                if cx.is_outside_jobs() && deadline.has_passed() { Instant::PAST } else { deadline };
             if !wait::for_task(&closed, deadline)? || !this.driver.join(real_deadline) {
                 return Err(Error::new(Status::Unfinished, format!("\"{}\" has not closed yet", this.name)));
             }

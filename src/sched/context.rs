@@ -28,8 +28,10 @@ pub enum Held {
     Scheduler(Id),
     /// This task's function.
     Task(Id),
-    /// This task's end: its `done`, or other host code that ending it runs.
+    /// This task's `done`.
     Done(Id),
+    /// This task, which the thread is ending.
+    Ending(Id),
 }
 
 pub struct Context {
@@ -224,6 +226,11 @@ impl Context {
     #[inline]
     pub fn holds_nothing(&self) -> bool {
         self.held.is_empty()
+    }
+
+    /// Whether the thread is in no job, `done` or hook. It may be in a token's callback.
+    pub fn is_outside_jobs(&self) -> bool {
+        !self.held.any(|held| !matches!(held, Held::Ending(_)))
     }
 
     /// Whether a scheduler may depend on this thread's going on.

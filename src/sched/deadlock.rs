@@ -96,7 +96,7 @@ impl Waiter {
     }
 
     pub fn runs(&self, task: Id) -> bool {
-        self.count_held(Held::Task(task)) + self.count_held(Held::Done(task)) > 0
+        [Held::Task(task), Held::Done(task), Held::Ending(task)].iter().any(|&held| self.count_held(held) > 0)
     }
 
     fn is_going_on(&self) -> bool {

@@ -31,7 +31,8 @@ pub fn for_task(task: &TaskRef, deadline: Instant) -> Result<bool> {
 pub fn for_task_or_refuse(task: &TaskRef, deadline: Instant, may_refuse: impl Fn() -> bool) -> Result<bool> {
     context::with(|cx| {
         if !cx.holds_nothing() {
-            if task.outcome().is_some() && cx.held.any(|&held| held == Held::Done(task.id())) {
+            let is_own = |held: &Held| matches!(*held, Held::Done(id) | Held::Ending(id) if id == task.id());
+            if task.outcome().is_some() && cx.held.any(is_own) {
                 return Ok(true);
             }
             let pool = cx.with_current(|current| {

@@ -149,3 +149,44 @@ CASE(or_that_of_a_cancelled_item_with_a_report) {
     cancel_an_item_that_has_the_permit(
         FOREACH(.count = 1, .body = enter_and_sleep_as_an_item, .item_done = ignore_item));
 }
+
+CASE(or_that_of_a_cancelled_source) {
+    cancel_an_item_that_has_the_permit(
+        FOREACH(.next = enter_and_sleep_as_an_item, .item_size = 1, .window = 1, .body = succeed_item));
+}
+
+static tl_promise *connected;
+
+JOB_FN(enter_and_defer) { return tl_job_step(job) ? tl_job_defer(job, &connected) : tl_job_enter(job, arg); }
+
+CASE(or_that_of_a_connect) {
+    start_timeline();
+    tl_limiter *limiter = NEW_LIMITER(.concurrency = 1);
+    waiter = NEW_DEDICATED(.connect = enter_and_defer, .context = limiter);
+    tl_task *first = submit(waiter, succeed, NULL, NULL);
+    settle();
+    submit(tl_inline_scheduler(), enter_and_call_the_waiter, limiter, NULL);
+    tl_promise_complete(connected, 0, NULL);
+    CHECK_EQ(refusals, 1);
+    ENDS(first, TL_OK);
+}
+
+POST_FN(drain_a_loop) {
+    tl_scheduler *loop = new_loop(NULL);
+    OK(tl_post(loop, count_post, &dones));
+    OK(tl_scheduler_shutdown(loop, TL_SHUTDOWN_DRAIN, HOUR));
+}
+
+JOB_FN(register_a_drain_and_sleep) {
+    OK(tl_token_register(tl_job_token(job), drain_a_loop, NULL, &registration));
+    return tl_job_sleep(job, DAY);
+}
+
+CASE(token_callback_is_outside_any_job_and_so_its_shutdown_pumps_a_loop) {
+    start_timeline();
+    ending = submit(new_dedicated(NULL), register_a_drain_and_sleep, NULL, NULL);
+    settle();
+    OK(tl_task_cancel(ending));
+    CHECK_EQ(dones, 1);
+    tl_token_unregister(registration);
+}
