@@ -221,16 +221,19 @@ JOB_FN(fail_with_a_local_message) {
     return code;
 }
 
+DONE_FN(count_as_a_run) { bump(&runs); }
+
 CASE(options_names_and_messages_are_copied) {
     char name[] = "plc", job_name[] = "poll", message[] = "no carrier";
     struct seen_event *events = watch_events("plc");
     start_timeline(); /* In real time, the thread could stall before the job has begun. */
     tl_scheduler *thread = NEW_DEDICATED(.name = name, .stall_after = TL_MS(5));
-    tl_job_options options = *JOB(.name = job_name, .delay = TL_MS(5));
+    tl_job_options options = *JOB(.name = job_name, .done = count_as_a_run, .delay = TL_MS(5));
     tl_task *poll = submit(thread, take_ms, AS_ARG(10), &options);
     name[0] = job_name[0] = '?';
     memset(&options, 0xff, sizeof options);
     ENDS(poll, TL_OK);
+    CHECK_EQ(runs, 1);
     AWAIT(&events[TL_EVENT_STALL].count, 1);
     CHECK_CONTAINS(events[TL_EVENT_STALL].job_name, "poll");
 
